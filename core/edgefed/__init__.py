@@ -1,0 +1,1 @@
+"""The edge network as a library: scenarios, slot rules, prices and policies."""

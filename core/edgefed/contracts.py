@@ -1,0 +1,108 @@
+"""Price rules. One contract serves the broker, the nodes, the ledger and the auditor."""
+
+from abc import ABC, abstractmethod
+from decimal import ROUND_HALF_UP, Decimal
+from fractions import Fraction
+from typing import ClassVar
+
+import numpy as np
+
+from edgefed.compiled import compiled
+from edgefed.errors import InputError
+from edgefed.plugins import load_class
+
+MICRO = 10**6  # micro-credits in a credit
+FULL_Q = 1000  # q of a seller that was asked for nothing else
+_FACTOR_ONE = 10**9
+_INT64_MAX = 2**63 - 1
+
+BUILT_IN = {"paper": "edgefed.contracts:PaperContract", "flat": "edgefed.contracts:FlatContract"}
+
+
+class Contract(ABC):
+    """A pure rule from a trade's size and the seller's interest to whole micro-credits.
+
+    It must give the same integers on every machine, so keep floating point out of it. Raise
+    `version` whenever a price changes: ledgers pin the name and the version.
+    """
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+
+    def __init__(self, share_credits_per_bit: float, compute_credits_per_cycle: float) -> None:
+        self.share_credits_per_bit = share_credits_per_bit
+        self.compute_credits_per_cycle = compute_credits_per_cycle
+
+    @abstractmethod
+    def share_price(self, result_bits: np.ndarray, q: np.ndarray) -> np.ndarray:
+        """Prices of cached results. Arguments and result are int64 [trade]; q is 0 to 1,000."""
+
+    @abstractmethod
+    def compute_price(self, cycles: np.ndarray, q: np.ndarray) -> np.ndarray:
+        """Prices of joined or offloaded tasks, in the same form."""
+
+
+class PaperContract(Contract):
+    """Eqs. 2 and 6: weight × size × exp(−q / 1000), so a seller's favourites are cheaper."""
+
+    name = "paper"
+
+    def __init__(self, share_credits_per_bit: float, compute_credits_per_cycle: float) -> None:
+        super().__init__(share_credits_per_bit, compute_credits_per_cycle)
+        self.factors = np.array([self.factor(q) for q in range(FULL_Q + 1)], np.int64)
+        self._share_rate = _micro_rate(share_credits_per_bit)
+        self._compute_rate = _micro_rate(compute_credits_per_cycle)
+
+    @staticmethod
+    def factor(q: int) -> int:
+        """The multiplier in billionths. `decimal` agrees between machines; `math.exp` need not."""
+        exact = (Decimal(-q) / FULL_Q).exp() * _FACTOR_ONE
+        return int(exact.to_integral_value(ROUND_HALF_UP))
+
+    def share_price(self, result_bits: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return _price(result_bits, q, *self._share_rate, self.factors)
+
+    def compute_price(self, cycles: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return _price(cycles, q, *self._compute_rate, self.factors)
+
+
+class FlatContract(PaperContract):
+    """The control: weight × size, whatever the seller's own users want."""
+
+    name = "flat"
+
+    @staticmethod
+    def factor(q: int) -> int:
+        return _FACTOR_ONE
+
+
+def load_contract(
+    name: str, share_credits_per_bit: float, compute_credits_per_cycle: float
+) -> Contract:
+    contract = load_class(name, BUILT_IN, Contract, "contract")
+    return contract(share_credits_per_bit, compute_credits_per_cycle)
+
+
+def _micro_rate(credits_per_unit: float) -> tuple[int, int, int]:
+    """Micro-credits per unit as an exact fraction, and the largest size that cannot overflow."""
+    top, bottom = (Fraction(str(credits_per_unit)) * MICRO).as_integer_ratio()
+    if max(top, bottom) > _INT64_MAX // 4:
+        raise InputError(f"The price weight {credits_per_unit} has too many digits. Round it.")
+    largest_base = _INT64_MAX // _FACTOR_ONE - 1
+    return top, bottom, min(_INT64_MAX // 4, largest_base * bottom) // max(top, 1)
+
+
+@compiled
+def _price(
+    size: np.ndarray, q: np.ndarray, top: int, bottom: int, max_size: int, factors: np.ndarray
+) -> np.ndarray:
+    price = np.empty(len(size), np.int64)
+    for i in range(len(size)):
+        if not (0 <= size[i] <= max_size and 0 <= q[i] <= FULL_Q):
+            raise InputError(
+                "A price does not fit 64-bit money. Use smaller tasks, or smaller and rounder "
+                "market.share_credits_per_bit and market.compute_credits_per_cycle."
+            )
+        base = (2 * top * size[i] + bottom) // (2 * bottom)
+        price[i] = (base * factors[q[i]] + _FACTOR_ONE // 2) // _FACTOR_ONE
+    return price

@@ -1,0 +1,1 @@
+"""The edge node: a Flower ClientApp around one subarea and one agent."""

@@ -1,0 +1,1 @@
+"""The cloud: a Flower ServerApp, its aggregation strategy and the broker."""

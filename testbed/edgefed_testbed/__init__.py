@@ -1,0 +1,1 @@
+"""The command line, launchers, experiments and reports."""

@@ -1,0 +1,32 @@
+"""The ``edgefed`` command.
+
+Each command has a module here. Those import their work inside the function, so that ``--help``
+and a mistake in a scenario never wait for numba, torch or Flower.
+"""
+
+import sys
+from pathlib import Path
+
+import typer
+
+from edgefed.errors import EdgefedError
+
+app = typer.Typer(
+    help="A testbed for federated reinforcement learning at the network edge.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    # Last on the path, so that a user's module:Class is found but shadows nothing.
+    sys.path.append(str(Path.cwd()))
+    try:
+        app()
+    except EdgefedError as error:
+        print(f"edgefed: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"edgefed: {error}", file=sys.stderr)
+        sys.exit(1)
