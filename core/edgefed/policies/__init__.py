@@ -1,0 +1,16 @@
+"""The built-in policies. Each is imported only when chosen, since learners bring torch."""
+
+from edgefed.plugins import load_class
+from edgefed.policy import Policy
+
+BUILT_IN = {
+    "greedy": "edgefed.policies.greedy:Greedy",
+    "lru": "edgefed.policies.classic:LeastRecentlyUsed",
+    "lru2": "edgefed.policies.classic:LeastRecentlyUsedTwice",
+    "lfu": "edgefed.policies.classic:LeastFrequentlyUsed",
+    "all-local": "edgefed.policies.classic:AllLocal",
+}
+
+
+def load_policy(name: str) -> type[Policy]:
+    return load_class(name, BUILT_IN, Policy, "policy")

@@ -1,0 +1,78 @@
+"""Running averages for each task that cost nothing in the slots where the task is not seen."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgefed.compiled import compiled
+
+
+class Averages:
+    """The mean of a value per slot, zero where none is given, over several horizons.
+
+    Each starts as a plain mean, and forgets exponentially once 1 / slots falls to its floor.
+    """
+
+    def __init__(self, keys: int, step_floors: Sequence[float]) -> None:
+        self.slots = 0
+        self._floors = np.array(step_floors, np.float64)
+        self._means = np.zeros((keys, len(step_floors)), np.float32)
+        self._updated_at = np.zeros(keys, np.int32)
+
+    def add(self, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Count one slot with these values at distinct keys. Returns their means [key, floor]."""
+        self.slots += 1
+        return _add(self._means, self._updated_at, self._floors, self.slots, keys, values)
+
+    def read(self, keys: np.ndarray) -> np.ndarray:
+        return _read(self._means, self._updated_at, self._floors, self.slots, keys)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"slots": self.slots, "means": self._means, "updated_at": self._updated_at}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.slots, self._means = state["slots"], state["means"]
+        self._updated_at = state["updated_at"]
+
+
+@compiled
+def _decay(then: int, now: int, floor: float) -> float:
+    """The product of 1 − max(1 / slot, floor) over the slots after `then`, up to `now`."""
+    if then == now:
+        return 1.0
+    if now * floor <= 1:
+        return then / now
+    last_plain = int(1 / floor)
+    if then >= last_plain:
+        return (1 - floor) ** (now - then)
+    return then / last_plain * (1 - floor) ** (now - last_plain)
+
+
+@compiled
+def _read(
+    means: np.ndarray, updated_at: np.ndarray, floors: np.ndarray, now: int, keys: np.ndarray
+) -> np.ndarray:
+    current = np.empty((len(keys), len(floors)), np.float32)
+    for i, key in enumerate(keys):
+        for j, floor in enumerate(floors):
+            current[i, j] = means[key, j] * _decay(updated_at[key], now, floor)
+    return current
+
+
+@compiled
+def _add(
+    means: np.ndarray,
+    updated_at: np.ndarray,
+    floors: np.ndarray,
+    now: int,
+    keys: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    current = _read(means, updated_at, floors, now, keys)
+    for i, key in enumerate(keys):
+        for j, floor in enumerate(floors):
+            current[i, j] += max(1 / now, floor) * values[i]
+            means[key, j] = current[i, j]
+        updated_at[key] = now
+    return current

@@ -1,0 +1,36 @@
+"""The strongest rule that learns nothing: keep whatever saves most for its size."""
+
+import numpy as np
+from pydantic import Field
+
+from edgefed.contracts import MICRO
+from edgefed.policies.averages import Averages
+from edgefed.policies.split import estimated_split
+from edgefed.policy import Action, Policy, Site, View
+from edgefed.settings import Settings
+
+
+class GreedyOptions(Settings):
+    miss_surcharge: float = Field(0.3, ge=0)  # what a miss costs beyond its base price
+    cached_bonus: float = Field(0.1, ge=0)
+    step_floor: float | None = Field(None, ge=0, le=1)  # default: 0.02 under drift, else 0
+
+
+class Greedy(Policy):
+    Options = GreedyOptions
+
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        floor = self.options.step_floor
+        if floor is None:
+            floor = 0.02 if site.scenario.tasks.drift_every_slots else 0.0
+        self.request_rate = Averages(site.keys, [floor])
+
+    def act(self, view: View) -> Action:
+        site, task = self.site, view.task
+        rate = self.request_rate.add(view.key, view.requests > 0)[:, 0]
+        miss_cost = site.compute_price[task] / MICRO + self.options.miss_surcharge
+        saving = np.where(view.copies, site.share_price[task] / MICRO, miss_cost)
+        bonus = 1 + self.options.cached_bonus * view.cached
+        scores = rate * saving * bonus / site.catalogue.result_bits[task]
+        return Action(scores, estimated_split(site, view))

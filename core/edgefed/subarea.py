@@ -1,0 +1,226 @@
+"""One node's part of the simulation: its users' requests, its cache and its bills."""
+
+from typing import Any
+
+import numpy as np
+
+from edgefed.compiled import compiled
+from edgefed.costs import task_costs
+from edgefed.demand import open_demand
+from edgefed.errors import InputError
+from edgefed.policy import Action, Result, Site, View
+from edgefed.schedule import Phase
+from edgefed.slot import NEARBY, ORDER, Fill
+from edgefed.topology import NOBODY
+from edgefed.world import World
+
+LATE_REWARD = -1.0  # ε of Eq. 20
+
+
+class Subarea:
+    """Steps every replica of one node. Each slot is `look`, then `order`, then `settle`."""
+
+    def __init__(self, world: World, node: int, phase: Phase, replicas: int) -> None:
+        self.site = Site(
+            world.scenario,
+            node,
+            phase == "train",
+            replicas,
+            float(world.cpu_hz[node]),
+            int(world.cache_bits[node]),
+            int((world.topology.neighbours[node] != NOBODY).sum()),
+            world.catalogue,
+            *world.base_prices,
+        )
+        self.demand = open_demand(world, node, phase, replicas)
+        self.device_cost = 0.0  # of the latest slot
+        filled_bits = np.cumsum(world.catalogue.result_bits[world.first_cache_order])
+        first = np.sort(world.first_cache_order[filled_bits <= self.site.cache_bits])
+        self._cache_starts = np.arange(replicas + 1) * len(first)
+        self._cache = np.tile(first, replicas)  # sorted within each replica
+        self._nearby = np.empty(0, NEARBY)
+        self._scratch = np.zeros((world.catalogue.kinds, 4), np.int32)
+
+    def look(self, slot: int) -> View:
+        starts, tasks, self.device_cost = self.demand.draw(slot)
+        row_starts, counts, flags = _view_rows(
+            starts, tasks, self._cache_starts, self._cache, self._nearby, self._scratch
+        )
+        rows = row_starts[-1]
+        return View(slot, row_starts, *counts[:, :rows], *flags[:, :rows])
+
+    def order(self, view: View, action: Action) -> np.ndarray:
+        """The ORDER rows for the broker. The new cache is chosen here, to hold from next slot."""
+        catalogue = self.site.catalogue
+        scores = _column(action.scores, view, "scores", np.float64)
+        if action.offload is None:
+            offload = np.zeros(len(scores), np.bool_)
+        else:
+            offload = _column(action.offload, view, "offload", np.bool_)
+        link_weight = _weights(action.link_weight, view, "link_weight", catalogue.input_bits)
+        self._kept, self._cache_starts, self._cache = choose_cache(
+            view.starts, view.task, scores, catalogue.result_bits, self.site.cache_bits
+        )
+        return _order_rows(
+            view.replica, view.task, view.requests, view.cached, self._kept, offload, link_weight
+        )
+
+    def settle(self, view: View, action: Action, fill: Fill) -> Result:
+        site = self.site
+        cycles = site.catalogue.cycles
+        cpu_weight = _weights(action.cpu_weight, view, "cpu_weight", cycles)
+        costs = task_costs(
+            fill.outcomes,
+            view.starts,
+            cycles[view.task],
+            cpu_weight,
+            site.cpu_hz,
+            site.scenario.costs,
+        )
+        self._nearby = fill.nearby
+        totals = _replica_totals(view.starts, costs.cost, costs.late)
+        return Result(fill.outcomes["outcome"], self._kept, *costs, *totals, fill)
+
+    def cached_tasks(self, replica: int) -> np.ndarray:
+        return self._cache[self._cache_starts[replica] : self._cache_starts[replica + 1]]
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "cache_starts": self._cache_starts,
+            "cache": self._cache,
+            "nearby": self._nearby.view(np.uint8),
+            "demand": self.demand.state(),
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        self._cache_starts, self._cache = state["cache_starts"], state["cache"]
+        self._nearby = state["nearby"].view(NEARBY)
+        self.demand.load_state(state["demand"])
+
+
+def _column(values: np.ndarray, view: View, name: str, dtype: type) -> np.ndarray:
+    column: np.ndarray = np.ascontiguousarray(values, dtype)
+    if column.shape != view.task.shape:
+        raise InputError(
+            f"The policy's {name} has shape {column.shape}, but the view has "
+            f"{len(view.task)} rows. Return one value for each row."
+        )
+    return column
+
+
+def _weights(given: np.ndarray | None, view: View, name: str, sizes: np.ndarray) -> np.ndarray:
+    if given is None:
+        return np.sqrt(sizes[view.task])
+    weights = _column(given, view, name, np.float64)
+    if not ((weights > 0) & (weights < np.inf)).all():
+        raise InputError(f"The policy's {name} must be positive and finite in every row.")
+    return weights
+
+
+@compiled
+def _view_rows(
+    arrival_starts: np.ndarray,
+    arrivals: np.ndarray,
+    cache_starts: np.ndarray,
+    cache: np.ndarray,
+    nearby: np.ndarray,
+    scratch: np.ndarray,  # [task, 4], zero between calls
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Merge each replica's requests into its cache. Returns the columns of a View, in order."""
+    requests, copies, last, previous = scratch[:, 0], scratch[:, 1], scratch[:, 2], scratch[:, 3]
+    starts = np.zeros(len(cache_starts), np.int64)
+    counts = np.empty((7, len(arrivals) + len(cache)), np.int64)
+    flags = np.empty((2, counts.shape[1]), np.bool_)
+    asked = np.empty(len(arrivals) + 1, np.int64)
+    kinds, row, heard = len(scratch), 0, 0
+    for replica in range(len(starts) - 1):
+        first_heard = heard
+        while heard < len(nearby) and nearby[heard].replica == replica:
+            copies[nearby[heard].task] = nearby[heard].copies
+            heard += 1
+        distinct = 0
+        for i in range(arrival_starts[replica], arrival_starts[replica + 1]):
+            task = arrivals[i]
+            asked[distinct] = task
+            distinct += requests[task] == 0
+            requests[task] += 1
+            previous[task], last[task] = last[task], i - arrival_starts[replica] + 1
+        asked[:distinct].sort()
+        asked[distinct] = kinds  # a sentinel that sorts last
+
+        held, next_asked = cache_starts[replica], 0
+        while True:
+            next_held = cache[held] if held < cache_starts[replica + 1] else kinds
+            task = min(next_held, asked[next_asked])
+            if task == kinds:
+                break
+            held += task == next_held
+            next_asked += task == asked[next_asked]
+            counts[0, row], counts[1, row], counts[2, row] = replica, task, replica * kinds + task
+            counts[3, row], counts[4, row] = requests[task], copies[task]
+            counts[5, row], counts[6, row] = last[task], previous[task]
+            flags[0, row] = task == next_held
+            flags[1, row] = (task != next_held) & (copies[task] == 0)
+            requests[task] = last[task] = previous[task] = 0
+            row += 1
+        starts[replica + 1] = row
+        for i in range(first_heard, heard):
+            copies[nearby[i].task] = 0
+    return starts, counts, flags
+
+
+@compiled
+def choose_cache(
+    starts: np.ndarray,  # [replica + 1]
+    tasks: np.ndarray,  # [row]
+    scores: np.ndarray,  # [row]
+    result_bits: np.ndarray,  # [task]
+    cache_bits: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Step 7: keep results in falling score order, skipping those that do not fit.
+
+    Returns the mask of kept rows, and the new cache with the start of each replica's part.
+    """
+    if np.isnan(scores).any():
+        raise InputError("The policy gave a score that is not a number. Has its training diverged?")
+    kept, kept_starts = np.zeros(len(tasks), np.bool_), np.zeros(len(starts), np.int64)
+    for replica in range(len(starts) - 1):
+        begin, end = starts[replica], starts[replica + 1]
+        free_bits, count = cache_bits, 0
+        for i in begin + np.argsort(-scores[begin:end], kind="mergesort"):
+            if scores[i] > -np.inf and result_bits[tasks[i]] <= free_bits:
+                kept[i] = True
+                free_bits -= result_bits[tasks[i]]
+                count += 1
+        kept_starts[replica + 1] = kept_starts[replica] + count
+    return kept, kept_starts, tasks[kept]
+
+
+@compiled
+def _order_rows(
+    replica: np.ndarray,
+    task: np.ndarray,
+    requests: np.ndarray,
+    cached: np.ndarray,
+    keep: np.ndarray,
+    offload: np.ndarray,
+    link_weight: np.ndarray,
+) -> np.ndarray:
+    rows = np.empty(len(task), ORDER)
+    for i, row in enumerate(rows):
+        row.replica, row.task, row.requests = replica[i], task[i], requests[i]
+        row.cached, row.keep = cached[i], keep[i]
+        row.offload, row.link_weight = offload[i], link_weight[i]
+    return rows
+
+
+@compiled
+def _replica_totals(
+    starts: np.ndarray, cost: np.ndarray, late: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    total, reward = np.empty(len(starts) - 1), np.empty(len(starts) - 1)
+    for replica in range(len(total)):
+        begin, end = starts[replica], starts[replica + 1]
+        total[replica] = cost[begin:end].sum()
+        reward[replica] = LATE_REWARD if late[begin:end].any() else np.exp(-total[replica])
+    return total, reward

@@ -1,0 +1,102 @@
+"""A scenario with its seed drawn: the catalogue, the map and each node's demand."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from edgefed.catalogue import Catalogue, draw_catalogue
+from edgefed.contracts import Contract, load_contract
+from edgefed.market import Market
+from edgefed.scenario import Scenario
+from edgefed.seeds import generator
+from edgefed.storage import Arrays, load_arrays, save_arrays
+from edgefed.topology import Topology, nearest_topology
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    scenario: Scenario
+    catalogue: Catalogue
+    positions_m: np.ndarray  # [node, 2]
+    first_cache_order: np.ndarray  # tasks that caches start with, as far as they fit
+    demands: dict[int, Arrays]  # private to each node: a process loads only its own
+
+    @property
+    def nodes(self) -> int:
+        return self.scenario.network.nodes
+
+    @cached_property
+    def topology(self) -> Topology:
+        network = self.scenario.network
+        return nearest_topology(self.positions_m, network.neighbours, network.min_distance_m)
+
+    @cached_property
+    def cpu_hz(self) -> np.ndarray:
+        return np.full(self.nodes, self.scenario.network.cpu_hz, np.float64)
+
+    @cached_property
+    def cache_bits(self) -> np.ndarray:
+        network = self.scenario.network
+        if network.cache_share is None:
+            return np.full(self.nodes, network.cache_bits).astype(np.int64)
+        return np.full(self.nodes, int(network.cache_share * self.catalogue.result_bits.sum()))
+
+    @cached_property
+    def contract(self) -> Contract:
+        market = self.scenario.market
+        return load_contract(
+            market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle
+        )
+
+    @cached_property
+    def base_prices(self) -> tuple[np.ndarray, np.ndarray]:
+        """Micro-credits to share and to compute each task, from a seller with no interest in it."""
+        no_interest = np.zeros(self.catalogue.kinds, np.int64)
+        return (
+            self.contract.share_price(self.catalogue.result_bits, no_interest),
+            self.contract.compute_price(self.catalogue.cycles, no_interest),
+        )
+
+    def open_market(self, replicas: int) -> Market:
+        costs, trading = self.scenario.costs, self.scenario.market
+        return Market(
+            self.catalogue, self.topology, self.cpu_hz, costs, trading, self.contract, replicas
+        )
+
+
+def build_world(scenario: Scenario) -> World:
+    network, tasks, seed = scenario.network, scenario.tasks, scenario.seed
+    positions_m = generator(seed, "positions").uniform(0, network.side_m, (network.nodes, 2))
+    catalogue = draw_catalogue(tasks, generator(seed, "sizes").random((3, tasks.kinds)))
+
+    by_rank = generator(seed, "ranks").permutation(tasks.kinds)
+    popularity = np.empty(tasks.kinds)
+    popularity[by_rank] = (np.arange(1, tasks.kinds + 1) + tasks.zipf_plateau) ** -tasks.zipf_skew
+    interest = generator(seed, "interest").dirichlet(np.ones(network.nodes), tasks.kinds).T
+    preference = popularity * interest  # Eq. 1 times δ
+    preference /= preference.sum(axis=1, keepdims=True)
+    demands = {node: {"preference": preference[node]} for node in range(network.nodes)}
+    return World(scenario, catalogue, positions_m, by_rank, demands)
+
+
+def save_world(world: World, path: Path, demands_of: Iterable[int] = ()) -> None:
+    """Write what every member may know, and the demand of the given nodes alone."""
+    arrays = world.catalogue._asdict()
+    arrays |= {"positions_m": world.positions_m, "first_cache_order": world.first_cache_order}
+    for node in demands_of:
+        arrays |= {f"{node}/{name}": array for name, array in world.demands[node].items()}
+    save_arrays(path, "world", arrays)
+
+
+def load_world(scenario: Scenario, path: Path) -> World:
+    arrays, _ = load_arrays(path, "world")
+    demands: dict[int, Arrays] = {}
+    for key, array in arrays.items():
+        node, slash, name = key.partition("/")
+        if slash:
+            demands.setdefault(int(node), {})[name] = array
+    catalogue = Catalogue(*(arrays[name] for name in Catalogue._fields))
+    return World(scenario, catalogue, arrays["positions_m"], arrays["first_cache_order"], demands)
