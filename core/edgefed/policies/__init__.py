@@ -4,6 +4,7 @@ from edgefed.plugins import load_class
 from edgefed.policy import Policy
 
 BUILT_IN = {
+    "bicc": "edgefed.learners.bicc:Bicc",
     "greedy": "edgefed.policies.greedy:Greedy",
     "lru": "edgefed.policies.classic:LeastRecentlyUsed",
     "lru2": "edgefed.policies.classic:LeastRecentlyUsedTwice",

@@ -1,0 +1,1 @@
+"""The policies that learn. Importing any of them imports torch."""
