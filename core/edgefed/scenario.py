@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import tomli_w
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from edgefed.access.settings import Access
 from edgefed.errors import InputError
 from edgefed.settings import (
     Settings,
@@ -19,6 +20,8 @@ from edgefed.settings import (
 )
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
+
+FORMAT_VERSION = 1
 
 MAX_NODES = 2_000
 MAX_NEIGHBOURS = 64  # a trade names its candidates in one 64-bit word
@@ -35,6 +38,12 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
         raise ValueError(f"{list(bounds)} runs backwards. Write [lowest, highest].")
     return bounds
+
+
+def _known_version(version: int) -> int:
+    if version != FORMAT_VERSION:
+        raise ValueError(f"this edgefed reads version {FORMAT_VERSION} only. Upgrade edgefed.")
+    return version
 
 
 def _fold_case(name: Any) -> Any:
@@ -116,7 +125,7 @@ class Trading(Settings):
     share_credits_per_bit: NonNegative = 1e-7
     compute_credits_per_cycle: NonNegative = 5e-10
     credit_limit: float | None = Field(None, ge=0, le=1e12)
-    refusing: list[Annotated[int, Field(ge=0)]] = []
+    refusing: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
 
     @property
     def credit_limit_micro(self) -> int | None:
@@ -149,7 +158,7 @@ class Runtime(Settings):
 
 
 class Scenario(Settings):
-    version: Literal[1] = 1
+    version: Annotated[int, AfterValidator(_known_version)] = FORMAT_VERSION
     seed: int = Field(0, ge=0, lt=2**63)
     policy: Name = "bicc"
     network: Network = Network()
@@ -159,7 +168,8 @@ class Scenario(Settings):
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     runtime: Runtime = Runtime()
-    agent: dict[str, Any] = {}  # checked by the chosen policy
+    access: Access | None = None  # without it, every request goes straight to its node
+    agent: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen policy
 
     @property
     def quorum(self) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 from edgefed.errors import EdgefedError
+from edgefed_testbed.cli.explain import explain
 
 app = typer.Typer(
     help="A testbed for federated reinforcement learning at the network edge.",
@@ -17,6 +18,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(explain)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
 
 
 def main() -> None:

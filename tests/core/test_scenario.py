@@ -1,0 +1,46 @@
+import pytest
+
+from edgefed.errors import InputError
+from edgefed.scenario import PRESETS, load_scenario
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_resolved_scenario_reads_back_unchanged(tmp_path, preset):
+    scenario = load_scenario(preset, ["seed=3", "market.credit_limit=2.5"])
+    (tmp_path / "saved.toml").write_text(scenario.to_toml())
+    assert load_scenario(tmp_path / "saved.toml") == scenario
+
+
+def test_spelling_of_keys_and_line_ends_do_not_matter(tmp_path):
+    text = '\ufeffPolicy = "LFU"\r\n\r\n[Network]\r\nCache-Bits = "2e6"\r\n'
+    (tmp_path / "typed.toml").write_bytes(text.encode())
+    assert load_scenario(tmp_path / "typed.toml") == load_scenario("scarce", ["policy=lfu"])
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("network.nodse=3", "no key 'network.nodse'. Did you mean 'network.nodes'"),
+        ("trainig.rounds=3", "Did you mean 'training'"),
+        ("nodes=3", "Did you mean 'network.nodes'"),
+        ("network.nodes=0", "network.nodes is 0, but it should be greater than or equal to 1"),
+        ("network.nodes=true", "network.nodes: true and false mean nothing"),
+        ("network.users=[1, 2]", "users lists 2 values for 7 nodes"),
+        ("network.cpu_hz=-1", "network.cpu_hz is -1"),
+        ("network.cpu_hz=nan", "network.cpu_hz is nan"),
+        ("network.nodes=100", "Set network.neighbours"),
+        ("tasks.input_bits=[5, 3]", "runs backwards"),
+        ("training.participants=8", "only 7 nodes"),
+        ("market.refusing=[7]", "nodes 0 to 6"),
+        ("version=2", "Upgrade edgefed"),
+        ("seed", "is not KEY=VALUE"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_fix(assignment, message):
+    with pytest.raises(InputError, match=message):
+        load_scenario("paper", [assignment])
+
+
+def test_an_unknown_preset_gets_the_nearest():
+    with pytest.raises(InputError, match="Did you mean 'scarce'"):
+        load_scenario("scarse")
