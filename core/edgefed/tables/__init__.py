@@ -1,0 +1,1 @@
+"""Tables in and out: `reader` for users' files, and `writer`, which needs no DuckDB, for CSV."""

@@ -1,0 +1,74 @@
+"""The columns that a reader wants, and how they are found among a file's headings."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from edgefed.errors import InputError
+from edgefed.settings import suggest
+
+# A wanted column's heading in the file, or its position from 1 in a file with no header.
+ColumnMapping = Mapping[str, str | int]
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Literal["text", "number", "whole", "time"]
+    aliases: Sequence[str] = ()  # other usual headings; case, spaces and punctuation are ignored
+    required: bool = False  # must exist and have a value in every row
+
+
+def fold(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading.casefold())
+
+
+def candidates(column: Column, headings: Sequence[str], mapping: ColumnMapping) -> list[int]:
+    """The positions of the headings that could mean this column."""
+    given = mapping.get(column.name)
+    if isinstance(given, int):
+        return [given - 1] if 1 <= given <= len(headings) else []
+    folded = [fold(heading) for heading in headings]
+    if given is not None:
+        return [i for i, heading in enumerate(folded) if given and heading == fold(given)]
+    taken = {fold(heading) for heading in mapping.values() if isinstance(heading, str)}
+    for names in ([column.name], column.aliases):
+        usual = set(map(fold, names)) - taken
+        if positions := [i for i, heading in enumerate(folded) if heading in usual]:
+            return positions
+    return []
+
+
+def match_columns(
+    source: str,
+    columns: Sequence[Column],
+    headings: Sequence[str],
+    mapping: ColumnMapping,
+    mapping_key: str | None,
+) -> dict[str, int]:
+    """Each wanted column's position in the file. `mapping_key` is the setting for `mapping`."""
+    listed = ", ".join(f"{heading!r:.40}" for heading in headings[:12])
+    listed += " and more" * (len(headings) > 12)
+    found = {}
+    for column in columns:
+        positions, given = candidates(column, headings, mapping), mapping.get(column.name)
+        or_map = f", or set {mapping_key}.{column.name}" if mapping_key else ""
+        if len(positions) == 1:
+            found[column.name] = positions[0]
+        elif positions:
+            first, second = (headings[i] for i in positions[:2])
+            raise InputError(
+                f"{source}: both '{first}' and '{second}' could be the {column.name} column. "
+                f"Rename one{or_map}."
+            )
+        elif given:
+            raise InputError(
+                f"{source} has no column {given!r} for the {column.name}."
+                f"{suggest(str(given), headings)} Its headings are {listed}."
+            )
+        elif column.required:
+            usual = ", ".join([column.name, *column.aliases[:4]])
+            raise InputError(
+                f"{source} has no {column.name} column: its headings are {listed}. "
+                f"Give it a header row with one of the usual names ({usual}){or_map}."
+            )
+    return found
