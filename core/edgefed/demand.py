@@ -67,8 +67,23 @@ class PreferenceDemand(Demand):
         return self._task_of_column
 
 
+class TraceDemand(Demand):
+    """Replays a log. Training loops over the early slots, each replica from its own offset."""
+
+    def __init__(self, world: World, node: int, phase: Phase, replicas: int) -> None:
+        self._period = world.scenario.evaluation.slots
+        if phase == "train":
+            self._period = world.scenario.trace.training_slots(self._period)
+        self._offsets = np.arange(replicas) * self._period // replicas
+        self._slots, self._tasks = world.demands[node]["slots"], world.demands[node]["tasks"]
+
+    def draw(self, slot: int) -> Arrivals:
+        return Arrivals(*_replay((self._offsets + slot) % self._period, self._slots, self._tasks))
+
+
 def open_demand(world: World, node: int, phase: Phase, replicas: int) -> Demand:
-    return PreferenceDemand(world, node, phase, replicas)
+    kind = TraceDemand if world.scenario.trace.path else PreferenceDemand
+    return kind(world, node, phase, replicas)
 
 
 @compiled
@@ -93,3 +108,16 @@ def _draw_columns(
             column += 1
         columns[request] = column
     return columns
+
+
+@compiled
+def _replay(
+    wanted_slots: np.ndarray, slots: np.ndarray, tasks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    begins, ends = np.searchsorted(slots, wanted_slots), np.searchsorted(slots, wanted_slots + 1)
+    starts = np.zeros(len(wanted_slots) + 1, np.int64)
+    starts[1:] = np.cumsum(ends - begins)
+    arrivals = np.empty(starts[-1], np.int64)
+    for replica in range(len(wanted_slots)):
+        arrivals[starts[replica] : starts[replica + 1]] = tasks[begins[replica] : ends[replica]]
+    return starts, arrivals

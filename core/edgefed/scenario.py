@@ -18,6 +18,7 @@ from edgefed.settings import (
     suggest,
     validate,
 )
+from edgefed.traces.settings import Trace
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
 
@@ -71,6 +72,9 @@ class Network(Settings):
     side_m: Positive = 1000.0
     min_distance_m: Positive = 50.0
     sites: str | None = None
+
+    def cache_bits_for(self, catalogue_bits: int) -> float | list[float]:
+        return self.cache_bits if self.cache_share is None else self.cache_share * catalogue_bits
 
     @model_validator(mode="after")
     def _fits_the_nodes(self) -> Self:
@@ -163,6 +167,7 @@ class Scenario(Settings):
     policy: Name = "bicc"
     network: Network = Network()
     tasks: Tasks = Tasks()
+    trace: Trace = Trace()
     costs: Costs = Costs()
     market: Trading = Trading()
     training: Training = Training()

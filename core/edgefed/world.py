@@ -1,6 +1,7 @@
 """A scenario with its seed drawn: the catalogue, the map and each node's demand."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ class World:
     positions_m: np.ndarray  # [node, 2]
     first_cache_order: np.ndarray  # tasks that caches start with, as far as they fit
     demands: dict[int, Arrays]  # private to each node: a process loads only its own
+    object_names: Sequence[str] = ()  # from a trace, for the report alone
 
     @property
     def nodes(self) -> int:
@@ -39,10 +41,8 @@ class World:
 
     @cached_property
     def cache_bits(self) -> np.ndarray:
-        network = self.scenario.network
-        if network.cache_share is None:
-            return np.full(self.nodes, network.cache_bits).astype(np.int64)
-        return np.full(self.nodes, int(network.cache_share * self.catalogue.result_bits.sum()))
+        bits = self.scenario.network.cache_bits_for(int(self.catalogue.result_bits.sum()))
+        return np.full(self.nodes, bits).astype(np.int64)
 
     @cached_property
     def contract(self) -> Contract:
@@ -70,6 +70,21 @@ class World:
 def build_world(scenario: Scenario) -> World:
     network, tasks, seed = scenario.network, scenario.tasks, scenario.seed
     positions_m = generator(seed, "positions").uniform(0, network.side_m, (network.nodes, 2))
+    site_names: list[str] = []
+    # Imported here, so that only runs with a table load DuckDB.
+    if network.sites:
+        from edgefed.sites import read_sites
+
+        positions_m, site_names = read_sites(Path(network.sites), network.nodes)
+    if scenario.trace.path:
+        from edgefed.traces.log import read_log
+        from edgefed.traces.workload import build_workload
+
+        log = read_log(scenario.trace)
+        scenario, catalogue, demands = build_workload(log, scenario, site_names)
+        names, empty_cache = log.objects.names.tolist(), np.empty(0, np.int64)
+        return World(scenario, catalogue, positions_m, empty_cache, demands, names)
+
     catalogue = draw_catalogue(tasks, generator(seed, "sizes").random((3, tasks.kinds)))
 
     by_rank = generator(seed, "ranks").permutation(tasks.kinds)
@@ -82,12 +97,16 @@ def build_world(scenario: Scenario) -> World:
     return World(scenario, catalogue, positions_m, by_rank, demands)
 
 
-def save_world(world: World, path: Path, demands_of: Iterable[int] = ()) -> None:
+def save_world(
+    world: World, path: Path, demands_of: Iterable[int] = (), *, with_names: bool = False
+) -> None:
     """Write what every member may know, and the demand of the given nodes alone."""
     arrays = world.catalogue._asdict()
     arrays |= {"positions_m": world.positions_m, "first_cache_order": world.first_cache_order}
     for node in demands_of:
         arrays |= {f"{node}/{name}": array for name, array in world.demands[node].items()}
+    if with_names and world.object_names:
+        arrays["object_names"] = np.frombuffer(json.dumps(world.object_names).encode(), np.uint8)
     save_arrays(path, "world", arrays)
 
 
@@ -99,4 +118,6 @@ def load_world(scenario: Scenario, path: Path) -> World:
         if slash:
             demands.setdefault(int(node), {})[name] = array
     catalogue = Catalogue(*(arrays[name] for name in Catalogue._fields))
-    return World(scenario, catalogue, arrays["positions_m"], arrays["first_cache_order"], demands)
+    names = json.loads(arrays["object_names"].tobytes()) if "object_names" in arrays else ()
+    positions_m, first_cache_order = arrays["positions_m"], arrays["first_cache_order"]
+    return World(scenario, catalogue, positions_m, first_cache_order, demands, names)

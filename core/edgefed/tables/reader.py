@@ -43,6 +43,7 @@ class Table:
         self.spellings: dict[str, Spelling] = {}
         self._columns = [column for column in columns if column.name in positions]
         self._positions, self._time_format, self._scratch = positions, time_format, scratch
+        self.rows = 0
         self._load()
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -75,7 +76,7 @@ class Table:
                 self.spellings[column.name] = self._find_spelling(column, parsed)
             self._parse("raw")
             self.database.execute("DROP TABLE raw")
-        if not self.database.execute("FROM cells LIMIT 1").fetchone():
+        if not self.rows:
             raise InputError(f"{self.layout.path} has a header but no rows.")
         for column in self._columns:
             if column.required:
@@ -108,7 +109,8 @@ class Table:
                     f"WHEN {self._written(column)} THEN error('unreadable') END"
                 )
             values.append(f'{value} AS "{column.name}"')
-        self.database.execute(f"CREATE TABLE cells AS SELECT {', '.join(values)} FROM {source}")
+        query = f"CREATE TABLE cells AS SELECT {', '.join(values)} FROM {source}"
+        [(self.rows,)] = self.database.execute(query).fetchall()
 
     def _filled(self) -> str:
         """The file without its empty rows."""

@@ -10,7 +10,10 @@ from pathlib import Path
 import typer
 
 from edgefed.errors import EdgefedError
+from edgefed_testbed.cli.compare import compare
 from edgefed_testbed.cli.explain import explain
+from edgefed_testbed.cli.reproduce import reproduce
+from edgefed_testbed.cli.trace import trace
 
 app = typer.Typer(
     help="A testbed for federated reinforcement learning at the network edge.",
@@ -18,7 +21,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(compare)
+app.command()(reproduce)
 app.command()(explain)
+app.command()(trace)
 
 
 @app.callback()
