@@ -1,0 +1,172 @@
+"""The network stepped from outside: what all three environments share."""
+
+import copy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from edgefed.envs.encoding import DEFAULT_CONTROLS, FEATURES, Encoder, spaces
+from edgefed.errors import InputError
+from edgefed.fills import FillWriter
+from edgefed.inline import for_policy
+from edgefed.measures import Meter, total
+from edgefed.node import open_nodes
+from edgefed.policies import load_policy
+from edgefed.policy import Result
+from edgefed.scenario import Scenario, load_scenario
+from edgefed.schedule import Round, schedule_round
+from edgefed.subarea import Subarea
+from edgefed.world import World, build_world
+
+Source = Scenario | str | Path  # a scenario, a preset's name or a TOML file
+Reward = Literal["cost", "paper"]
+
+DEFAULT_SLOTS = 400
+MAX_OBSERVED_TASKS = 10_000_000  # agents × replicas × kinds: 320 MB of observations a step
+
+
+class Episode:
+    """One round in which the nodes in `agents` take actions from outside.
+
+    Observations are [replica, agent, kinds × feature], and actions likewise.
+    """
+
+    def __init__(
+        self, world: World, round_: Round, agents: Sequence[int], controls: Sequence[str]
+    ) -> None:
+        kinds, replicas = world.catalogue.kinds, round_.replicas
+        if len(agents) * replicas * kinds > MAX_OBSERVED_TASKS:
+            raise InputError(
+                f"Observations hold every task kind, and agents × replicas × kinds is over "
+                f"{MAX_OBSERVED_TASKS:,}. Use fewer, or write an edgefed.Policy instead."
+            )
+        self.slot = round_.slots.start
+        self.subareas = [Subarea(world, node, round_.phase, replicas) for node in agents]
+        self._encoders = [Encoder(subarea.site, controls) for subarea in self.subareas]
+        self._others = open_nodes(world, round_, sorted({*range(world.nodes)} - {*agents}))
+        for other in self._others:
+            other.begin(round_, {})
+        self._market, self._writer = world.open_market(replicas), FillWriter(kinds)
+        self._observation_shape = replicas, len(agents), kinds, len(FEATURES)
+        self._action_shape = replicas, len(agents), len(controls), kinds
+
+    def observe(self) -> np.ndarray:
+        observations = np.zeros(self._observation_shape, np.float32)
+        self._views = [subarea.look(self.slot) for subarea in self.subareas]
+        for agent, (encoder, view) in enumerate(zip(self._encoders, self._views, strict=True)):
+            encoder.observe(view, observations[:, agent])
+        return observations.reshape(*observations.shape[:2], -1)
+
+    def act(self, actions: object) -> list[Result]:
+        """Clear the slot that was last observed. Returns each agent's result."""
+        blocks = self._checked(actions)
+        orders = {other.index: other.order(self.slot) for other in self._others}
+        turns = []
+        for agent, (subarea, view) in enumerate(zip(self.subareas, self._views, strict=True)):
+            action = self._encoders[agent].action(view, blocks[:, agent])
+            orders[subarea.site.node] = subarea.order(view, action)
+            turns.append((subarea, view, action))
+        clearing = self._market.clear(self.slot, [orders[node] for node in range(len(orders))])
+        fills = self._writer.fills(clearing)
+        for other in self._others:
+            other.settle(fills[other.index])
+        self.slot += 1
+        return [area.settle(view, action, fills[area.site.node]) for area, view, action in turns]
+
+    def _checked(self, actions: object) -> np.ndarray:
+        *_, controls, kinds = self._action_shape
+        try:
+            given = np.asarray(actions, np.float64)
+            blocks = given.reshape(self._action_shape)
+            if given.shape[-1] == controls * kinds and np.isfinite(blocks).all():
+                return blocks
+        except (ValueError, TypeError):
+            pass
+        raise InputError(f"Each agent's action must be {controls * kinds} finite numbers.")
+
+
+class Step(NamedTuple):
+    observations: np.ndarray  # [replica, agent, kinds × feature]
+    rewards: np.ndarray  # [replica, agent]
+    costs: np.ndarray  # [replica, agent]
+    truncated: bool
+
+
+class Arena:
+    """One world, in which episodes are played one after another."""
+
+    def __init__(
+        self,
+        scenario: Source,
+        node: int | None,  # the one agent, or None for all
+        others: str,
+        controls: Sequence[str],
+        reward: Reward,
+        slots: int,
+    ) -> None:
+        self.world = _open_world(scenario, others)
+        if node is not None and node not in range(self.world.nodes):
+            raise InputError(f"node is {node!r}, but the nodes are 0 to {self.world.nodes - 1}.")
+        if reward not in ("cost", "paper"):
+            raise InputError(f"reward is {reward!r}, but it should be 'cost' or 'paper'.")
+        if slots < 1:
+            raise InputError(f"slots is {slots}, but an episode needs at least one.")
+        self.agents = range(self.world.nodes) if node is None else [node]
+        self.controls, self._reward, self._slots = controls, reward, slots
+        self._episode: Episode | None = None
+
+    def reset(self, seed: int | None, rng: np.random.Generator, replicas: int) -> np.ndarray:
+        """With the scenario's own seed, the requests are those that its runs train on."""
+        seed = int(rng.integers(2**63)) if seed is None else seed
+        changes = {"seed": seed, "training.replicas": replicas}
+        # A shallow copy keeps the drawn world and its price tables; only the streams change.
+        world = copy.copy(self.world)
+        vars(world)["scenario"] = self.world.scenario.changed(changes)
+        round_ = Round(1, "train", replicas, range(self._slots), 0, 0)
+        self._episode = Episode(world, round_, self.agents, self.controls)
+        return self._episode.observe()
+
+    def step(self, actions: object) -> Step:
+        if self._episode is None:
+            raise InputError("The episode has not begun. Call reset() first.")
+        results = self._episode.act(actions)
+        costs = np.array([result.replica_cost for result in results]).T
+        rewards = -costs if self._reward == "cost" else np.array([r.reward for r in results]).T
+        return Step(self._episode.observe(), rewards, costs, self._episode.slot >= self._slots)
+
+
+def evaluate_agent(
+    scenario: Source,
+    agent: Callable[[np.ndarray], np.ndarray],
+    controls: Sequence[str] = DEFAULT_CONTROLS,
+) -> dict[str, float]:
+    """The measures of the standard evaluation, with `agent` deciding for every node.
+
+    `agent` maps a batch of observations to a batch of actions. The requests are the ones that
+    `simulate` evaluates on, so the costs can be compared with any policy's.
+    """
+    world = _open_world(scenario, "all-local")
+    spaces(world.catalogue.kinds, controls)  # checks the controls
+    round_ = schedule_round(world.scenario, 1)
+    episode = Episode(world, round_, range(world.nodes), controls)
+    meters = [Meter(node, world.nodes) for node in range(world.nodes)]
+    for slot in round_.slots:
+        results = episode.act(agent(episode.observe().reshape(round_.replicas * world.nodes, -1)))
+        for meter, subarea, result in zip(meters, episode.subareas, results, strict=True):
+            meter.add(result, subarea.device_cost, slot >= round_.first_measured_slot)
+    return total(meter.tally() for meter in meters).measures()
+
+
+def _open_world(source: Source, others: str) -> World:
+    policy = load_policy(others)
+    if policy.learns or policy.centralised:
+        raise InputError(
+            f"'{others}' cannot run the other nodes: choose a policy that neither learns nor "
+            "needs the whole network, such as greedy, or control all nodes yourself."
+        )
+    scenario = source if isinstance(source, Scenario) else load_scenario(source)
+    world = for_policy(build_world(scenario), others, train=False)
+    world.base_prices, world.topology  # noqa: B018  # computed once here, not in every episode
+    return world

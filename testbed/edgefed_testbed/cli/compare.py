@@ -1,0 +1,92 @@
+"""``edgefed compare``: policies side by side, over seeds and swept settings."""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
+from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
+
+_RATES = {"own_hit_rate": "Hit", "shared_rate": "Shared", "miss_rate": "Miss", "late_rate": "Late"}
+
+
+def compare(
+    policies: Annotated[
+        str,
+        typer.Option(
+            metavar="A,B",
+            help="Names or module:Class. NAME@KEY=VALUE gives one a setting of its own.",
+        ),
+    ],
+    scenario: ScenarioName = "paper",
+    seeds: Annotated[int, typer.Option(metavar="COUNT", min=1, help="Runs of each.")] = 5,
+    first_seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="Default: the scenario's seed.")
+    ] = None,
+    assignments: Assignments = None,
+    sweep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B,C", help="Try each value. Repeat it for a grid."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: a folder under runs/.")
+    ] = None,
+    workers: WorkerCount = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare policies on the same requests, with 95% intervals. Resumes if interrupted."""
+    with resumable(workers, cluster) as pool:
+        from edgefed.scenario import load_scenario
+        from edgefed_testbed.experiments.grid import plan_cells
+
+        base = load_scenario(scenario, assignments or [])
+        cells = plan_cells(scenario, policies, assignments or [], sweep or [], seeds)
+        if base.agent and not any(cell.scenario.agent for cell in cells):
+            print(f"The [agent] section is {base.policy}'s, so it is not used.", file=sys.stderr)
+        first_seed = base.seed if first_seed is None else first_seed
+        seed_range = range(first_seed, first_seed + seeds)
+
+        from edgefed_testbed.experiments import comparison
+        from edgefed_testbed.experiments.study import Study
+
+        jobs = comparison.comparison_jobs(cells, seed_range)
+        # The count is left out, so that asking for more seeds reuses those already run.
+        request = repr([first_seed, *((cell.label, cell.scenario) for cell in cells)])
+        name = f"compare-{Path(scenario).stem}-{hashlib.sha256(request.encode()).hexdigest()[:6]}"
+        study = Study("compare", out or Path("runs", name), pool)
+        found = comparison.record_comparison(study, base, cells, seed_range, study.run(jobs))
+        if as_json:
+            print(json.dumps(found | {"folder": str(study.folder)}), flush=True)
+        else:
+            _print_table(found)
+        study.figure("cost", *comparison.cost_chart(found))
+        print(f"Results are in {study.folder}", file=sys.stderr)
+
+
+def _print_table(found: dict[str, Any]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    from edgefed_testbed.experiments.intervals import Interval
+
+    entries = list(found["policies"].values())
+    first = entries[0]["policy"]
+    headings = *found["swept"], "Policy", "Cost [95%]", f"Over {first}", *_RATES.values()
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(Text(heading), overflow="fold")
+    for entry in entries:
+        ratio = entry["cost_over"].get(first)
+        cost = Interval(entry["cost"], entry["cost_low"], entry["cost_high"])
+        swept = (f"{x:g}" if isinstance(x, float) else x for x in entry["swept"].values())
+        cells = *swept, entry["policy"], cost, Interval(**ratio) if ratio else ""
+        rates = (f"{entry[key]:.1%}" for key in _RATES)
+        table.add_row(*(Text(str(cell)) for cell in (*cells, *rates)))
+    # A file or a pipe has no width to wrap at.
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)

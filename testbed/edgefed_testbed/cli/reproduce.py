@@ -1,0 +1,45 @@
+"""``edgefed reproduce``: a paper's figures and a verdict on each of its claims."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgefed_testbed.cli.options import AsJson
+from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
+from edgefed_testbed.experiments import STUDIES
+
+_VERDICT_STYLES = {"holds": "green", "ties": "yellow", "fails": "red"}
+
+
+def reproduce(
+    name: Annotated[str, typer.Argument(metavar="STUDY", help=f"One of {', '.join(STUDIES)}.")],
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer and shorter runs.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: runs/reproduce-STUDY.")
+    ] = None,
+    workers: WorkerCount = None,
+    cluster: Cluster = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a paper's figures from real runs, and test its claims."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    name = name.lower()
+    folder = out or Path("runs", f"reproduce-{name}{'-quick' * quick}")
+    with resumable(workers, cluster) as pool:
+        from edgefed_testbed.experiments import study
+
+        claims = study.reproduce(name, folder, pool, quick)
+    if as_json:
+        print(json.dumps({"folder": str(folder), "claims": [claim.row() for claim in claims]}))
+        return
+    table = Table("Source", "Claim", "Measure", "Difference (95%)", "Verdict", box=None)
+    for claim in claims:
+        cells = claim.source, claim.statement, claim.measure, str(claim.difference)
+        table.add_row(*map(Text, cells), Text(claim.verdict, _VERDICT_STYLES[claim.verdict]))
+    Console().print(table)
+    print(f"\nFigures, their data and claims.md are in {folder}")

@@ -1,0 +1,103 @@
+"""Turning a comparison's arguments into one checked scenario for each policy and swept value."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from edgefed.errors import InputError
+from edgefed.scenario import Scenario, load_scenario
+from edgefed.settings import canonical_keys, parse_assignment, suggest
+
+MAX_RUNS = 100_000
+
+
+class Cell(NamedTuple):
+    policy: str  # as the user named it, with any settings of its own
+    point: tuple[str, ...]  # KEY=VALUE for each sweep
+    scenario: Scenario
+
+    @property
+    def label(self) -> str:
+        return "@".join([self.policy, *self.point])
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        return dict(map(parse_assignment, self.point))
+
+
+def plan_cells(
+    source: str, policies: str, assignments: Sequence[str], sweeps: Sequence[str], seeds: int
+) -> list[Cell]:
+    """The cells, policy by policy within each swept value."""
+    names = _items(policies, "--policies")
+    axes = [_sweep(text) for text in sweeps]
+    if len({_key(axis[0]) for axis in axes}) < len(axes):
+        raise InputError("A key is swept twice. List all its values in one --sweep.")
+    if (runs := len(names) * seeds * math.prod(map(len, axes))) > MAX_RUNS:
+        raise InputError(f"That is {runs:,} runs, over the limit of {MAX_RUNS:,}. Split it up.")
+    points = list(itertools.product(*axes))
+    # Mistakes in settings are reported before any policy, and so torch, is imported.
+    for point in points:
+        load_scenario(source, [*assignments, *point])
+    options = {name: _option_names(name) for name in names}
+    for assignment in (*assignments, *points[0]):
+        _check_someone_takes(assignment, set().union(*options.values()))
+    return [
+        Cell(name, point, _scenario(source, name, options[name], [*assignments, *point]))
+        for point in points
+        for name in names
+    ]
+
+
+def _scenario(source: str, name: str, options: set[str], shared: Sequence[str]) -> Scenario:
+    policy, *own = name.split("@")
+    written = load_scenario(source, [each for each in shared if _agent_option(each) is None])
+    # A file's [agent] section was written for the file's policy, and would mislead any other.
+    foreign = written.changed({"policy": policy}).policy != written.policy
+    settings = [each for each in shared if _agent_option(each) in (None, *options)]
+    return load_scenario(source, [*["agent={}"] * foreign, *settings, *own, f"policy={policy}"])
+
+
+def _option_names(name: str) -> set[str]:
+    from edgefed.policies import load_policy
+
+    policy = Scenario().changed({"policy": name.partition("@")[0]}).policy
+    return set(load_policy(policy).Options.model_fields)
+
+
+def _check_someone_takes(assignment: str, options: set[str]) -> None:
+    option = _agent_option(assignment)
+    if option is not None and option not in options:
+        raise InputError(
+            f"None of these policies has the option 'agent.{option}'.{suggest(option, options)}"
+        )
+
+
+def _sweep(text: str) -> list[str]:
+    key, equals, values = text.partition("=")
+    if not (key.strip() and equals):
+        raise InputError(f"'{text}' is not KEY=A,B,C. Write, say, network.nodes=3,5,7.")
+    if _key(text) in ("seed", "policy"):
+        raise InputError(f"'{key}' cannot be swept. Use --seeds, --first-seed and --policies.")
+    return [f"{key.strip()}={value}" for value in _items(values, f"--sweep {key}")]
+
+
+def _items(text: str, option: str) -> list[str]:
+    """Split at the commas that are outside a list's brackets."""
+    items = [item.strip() for item in re.split(r",(?![^\[]*\])", text) if item.strip()]
+    if not items:
+        raise InputError(f"{option} lists nothing. Separate its values with commas.")
+    if len(set(items)) < len(items):
+        raise InputError(f"{option} lists the same thing twice. Keep one.")
+    return items
+
+
+def _key(assignment: str) -> str:
+    return next(iter(canonical_keys({parse_assignment(assignment)[0]: None}, assignment)))
+
+
+def _agent_option(assignment: str) -> str | None:
+    section, *keys = _key(assignment).split(".")
+    return keys[0] if section == "agent" and keys else None

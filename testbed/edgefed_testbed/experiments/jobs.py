@@ -1,0 +1,114 @@
+"""Running a list of jobs with progress, and keeping each result so that none is run twice."""
+
+import hashlib
+import inspect
+import json
+import pkgutil
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+import edgefed
+from edgefed.errors import RunError
+from edgefed.storage import write_atomically
+from edgefed_testbed.experiments.workers import Workers
+
+FORMAT_VERSION = 1
+LOG_EVERY_S = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    """A call of a module's function. Its keyword arguments and its result are JSON values."""
+
+    function: Callable[..., Any]
+    arguments: dict[str, Any]
+    files: tuple[str, ...] = ()  # data or code outside edgefed that the result depends on
+
+
+def run_jobs(jobs: Sequence[Job], folder: Path, workers: Workers) -> list[Any]:
+    """Each job's result, in order. Those that `folder` holds, and repeats, are not run again.
+
+    A result is filed under its arguments and the contents of all that it depends on: the library's
+    source, the function's module and the job's files. So no change can bring back a stale one.
+    """
+    file_sha256 = cache(_file_sha256)
+    library = _library_sha256()
+    calls, paths = {}, []
+    for job in jobs:
+        name = f"{job.function.__module__}:{job.function.__qualname__}"
+        call = json.dumps({"function": name, "arguments": job.arguments}, sort_keys=True)
+        sources = [file_sha256(path) for path in (inspect.getfile(job.function), *job.files)]
+        key = hashlib.sha256(" ".join([call, library, *sources]).encode()).hexdigest()
+        paths.append(folder / f"{key[:32]}.json")
+        calls[paths[-1]] = call
+
+    records = {path: record for path in calls if (record := _stored(path))}
+    pending = [path for path in calls if path not in records]
+    if records:
+        print(f"{len(records)} of {len(calls)} jobs were already done.", file=sys.stderr)
+    if pending:
+        work = [(calls[path], library) for path in pending]
+        # The workers come first, because a process must not fork once the bar's thread runs.
+        with workers.map(_perform, work) as finished, _progress(len(records), len(calls)) as show:
+            for index, text in finished:
+                write_atomically(pending[index], text.encode())
+                records[pending[index]] = json.loads(text)
+                show(len(records))
+    return [records[path]["result"] for path in paths]
+
+
+def _perform(call_json: str, library_sha256: str) -> str:
+    if _library_sha256() != library_sha256:
+        raise RunError("A worker has another edgefed than this machine. Install the same on all.")
+    call = json.loads(call_json)
+    result = pkgutil.resolve_name(call["function"])(**call["arguments"])
+    record = {"version": FORMAT_VERSION, **call, "result": result}
+    return json.dumps(record, default=lambda array: array.tolist())
+
+
+def _stored(path: Path) -> dict[str, Any] | None:
+    try:
+        record = json.loads(path.read_bytes())
+        return record if record["version"] == FORMAT_VERSION else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None  # absent or damaged: the job runs again
+
+
+@contextmanager
+def _progress(done: int, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and elsewhere a line now and then."""
+    console, logged_s = Console(stderr=True), time.monotonic()
+    if console.is_terminal:
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        with Progress("Jobs", *columns, console=console, transient=True) as progress:
+            bar = progress.add_task("", total=total, completed=done)
+            yield lambda count: progress.update(bar, completed=count)
+        return
+
+    def log(count: int) -> None:
+        nonlocal logged_s
+        if count == total or time.monotonic() - logged_s > LOG_EVERY_S:
+            logged_s = time.monotonic()
+            print(f"{count} of {total} jobs done.", file=sys.stderr)
+
+    yield log
+
+
+def _file_sha256(path: str | Path) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def _library_sha256() -> str:
+    sources = sorted(Path(edgefed.__file__).parent.rglob("*.py"))
+    return hashlib.sha256("".join(map(_file_sha256, sources)).encode()).hexdigest()

@@ -1,0 +1,83 @@
+"""One inline run of the edge network, as a job."""
+
+import inspect
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from edgefed.aggregation import load_aggregation
+from edgefed.contracts import load_contract
+from edgefed.inline import simulate
+from edgefed.policies import load_policy
+from edgefed.scenario import Scenario
+from edgefed.settings import validate
+from edgefed_testbed.experiments.intervals import Row
+from edgefed_testbed.experiments.jobs import Job
+
+CURVES = ("cost", "reward", "loss")
+
+
+def simulation_job(scenario: Scenario) -> Job:
+    """Check the scenario's plug-ins and options now, not in a worker an hour from now."""
+    policy, market = load_policy(scenario.policy), scenario.market
+    validate(policy.Options, scenario.agent, f"[agent] of {scenario.policy}")
+    contract = load_contract(
+        market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle
+    )
+    plugins = policy, type(load_aggregation(scenario.training)), type(contract)
+    document = scenario.model_dump(mode="json")
+    files = {*_named_files(document), *(file for each in plugins for file in _source_files(each))}
+    return Job(run_simulation, {"scenario": document}, tuple(sorted(files)))
+
+
+def run_simulation(scenario: dict[str, Any]) -> dict[str, Any]:
+    """The evaluation's measures, each node's cost and mean weight, and the training curve."""
+    started_s = time.thread_time()
+    outcome = simulate(Scenario.model_validate(scenario))
+    summary = outcome.summary
+    measures = {key: value for key, value in summary.items() if isinstance(value, float)}
+    return {
+        "measures": measures | {"cpu_s": time.thread_time() - started_s},
+        "model_sha256": summary["model_sha256"],
+        "nodes": [{key: node[key] for key in ("cost", "weight")} for node in summary["nodes"]],
+        "curve": _curve(outcome.metrics),
+    }
+
+
+def _curve(metrics: list[Row]) -> list[Row]:
+    """The mean over the nodes in each training round."""
+    rounds = defaultdict(list)
+    for row in metrics:
+        if row["phase"] == "train":
+            rounds[row["round"]].append(row)
+    return [
+        {"round": number}
+        | {key: fmean(values) for key in CURVES if (values := [r[key] for r in rows if key in r])}
+        for number, rows in rounds.items()
+    ]
+
+
+def _named_files(document: Any) -> Iterator[str]:
+    """Traces, sites and whatever else a setting points to."""
+    if isinstance(document, dict):
+        for value in document.values():
+            yield from _named_files(value)
+    elif isinstance(document, str) and len(document) < 256 and Path(document).is_file():
+        yield document
+
+
+def _source_files(plugin: type) -> Iterator[str]:
+    """A user's module, and those imported from the same folder or below it."""
+    if plugin.__module__.partition(".")[0] == "edgefed":
+        return
+    folder = Path(inspect.getfile(plugin)).parent
+    yield inspect.getfile(plugin)
+    for name, module in list(sys.modules.items()):
+        path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
+        ours = name.startswith("edgefed") or "site-packages" in path.parts
+        if not ours and path.is_relative_to(folder) and path.is_file():
+            yield str(path)
