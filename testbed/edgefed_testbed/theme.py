@@ -1,0 +1,27 @@
+"""The look of every chart, in figures and in pages."""
+
+from typing import Any
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and then Tol's.
+PALETTE = [
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444"),
+    *("#882255", "#999933", "#332288", "#999999"),
+]
+SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
+THEME: dict[str, Any] = {
+    "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # vl-convert carries the first
+    "background": "white",
+    "view": {"stroke": None, "continuousWidth": 400, "continuousHeight": 260},
+    "range": {"category": PALETTE, "symbol": SHAPES},
+    "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#555555", "offset": 10},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "gridColor": "#ececec",
+        "domainColor": "#888888",
+        "tickColor": "#888888",
+    },
+    "legend": {"labelFontSize": 12, "titleFontWeight": "normal", "labelLimit": 260},
+    "header": {"labelFontSize": 12, "labelFontWeight": "bold", "title": None},
+}
