@@ -5,7 +5,9 @@ from edgefed.policy import Policy
 
 BUILT_IN = {
     "bicc": "edgefed.learners.bicc:Bicc",
+    "planner": "edgefed.policies.planner:Planner",
     "greedy": "edgefed.policies.greedy:Greedy",
+    "lstm": "edgefed.policies.lstm:LstmCache",
     "lru": "edgefed.policies.classic:LeastRecentlyUsed",
     "lru2": "edgefed.policies.classic:LeastRecentlyUsedTwice",
     "lfu": "edgefed.policies.classic:LeastFrequentlyUsed",

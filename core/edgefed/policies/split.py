@@ -11,11 +11,15 @@ TYPICAL_LINK_BPS = 6e8
 
 def estimated_split(site: Site, view: View) -> np.ndarray:
     """Offload marks [row]: the node computes its smallest misses, as many as is cheapest."""
+    return split_misses(site, view.starts, view.task, view.miss)
+
+
+def split_misses(site: Site, starts: np.ndarray, task: np.ndarray, miss: np.ndarray) -> np.ndarray:
     costs = site.scenario.costs
     return _split(
-        view.starts,
-        view.task,
-        view.miss,
+        starts,
+        task,
+        miss,
         site.catalogue.cycles,
         site.catalogue.input_bits,
         site.compute_price,
