@@ -62,8 +62,10 @@ class RunFolder:
         """While this file holds a round's number, the broker stops halfway through that round."""
         return self.path / "hold"
 
-    def member(self, name: str) -> Path:
-        return self.path / "members" / name
+    @property
+    def members(self) -> Path:
+        """A folder for each process, with its private keys."""
+        return self.path / "members"
 
     def checkpoints(self, name: str) -> Path:
         return self.path / "checkpoints" / name

@@ -13,6 +13,8 @@ from edgefed.errors import EdgefedError
 from edgefed_testbed.cli.compare import compare
 from edgefed_testbed.cli.explain import explain
 from edgefed_testbed.cli.reproduce import reproduce
+from edgefed_testbed.cli.run import run
+from edgefed_testbed.cli.solve import solve
 from edgefed_testbed.cli.trace import trace
 
 app = typer.Typer(
@@ -21,15 +23,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(run)
 app.command()(compare)
 app.command()(reproduce)
 app.command()(explain)
+app.command()(solve)
 app.command()(trace)
-
-
-@app.callback()
-def _commands() -> None:
-    pass
 
 
 def main() -> None:

@@ -1,0 +1,41 @@
+"""Resident rounds: the node stays connected, and its ClientApp is fed from that stream."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import grpc
+from flwr.app import Message
+
+from edgefed.errors import RunError
+from edgefed_node.stream import Stream
+from edgefed_protocol.flower import decode_message, encode_message
+from edgefed_protocol.wire.cloud_pb2 import FlowerMessage
+from edgefed_protocol.wire.cloud_pb2_grpc import CloudStub
+
+logger = logging.getLogger(__name__)
+
+RECONNECT_PAUSE_S = 0.1
+
+
+def attend(channel: grpc.Channel, handle: Callable[[Message], Message], patience_s: float) -> None:
+    """Answer the cloud's messages until the run is over, reconnecting as often as it takes."""
+    while True:
+        try:
+            grpc.channel_ready_future(channel).result(patience_s)
+        except grpc.FutureTimeoutError:
+            raise RunError(
+                f"The cloud could not be reached for {patience_s:g} s. Check that it is running, "
+                "that its address is right, and that both have keys of the same run."
+            ) from None
+        try:
+            with Stream(CloudStub(channel).Attend) as stream:
+                while (invitation := stream.receive()) is not None:
+                    reply = handle(decode_message(invitation.message))
+                    stream.send(FlowerMessage(message=encode_message(reply)))
+            return
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.PERMISSION_DENIED:
+                raise RunError(f"The cloud refused this node: {error.details()}") from None
+            logger.warning("Reconnecting to the cloud: %s", error.details())
+            time.sleep(RECONNECT_PAUSE_S)

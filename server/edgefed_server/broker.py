@@ -1,0 +1,146 @@
+"""The broker: clears each slot of a round for the nodes present, and has the ledger record it."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Collection
+
+import numpy as np
+
+from edgefed.fills import FillWriter
+from edgefed.market import Market
+from edgefed.runfolder import RunFolder
+from edgefed.schedule import Phase, Round
+from edgefed.world import World
+from edgefed_protocol.ledger_client import LedgerClient
+from edgefed_protocol.member import VERSION
+from edgefed_protocol.rows import decode_order, encode_fill
+from edgefed_protocol.wire.cloud_pb2 import FromNode, Hello, ToNode
+from edgefed_server.floor import Floor
+from edgefed_server.service import Lobby
+
+
+class Broker:
+    def __init__(self, world: World, lobby: Lobby, ledger: LedgerClient, run: RunFolder) -> None:
+        self._world, self._lobby, self._ledger, self._run = world, lobby, ledger, run
+        self._writer = FillWriter(world.catalogue.kinds)
+        self._markets: dict[Phase, Market] = {}
+        self.last_present: Collection[int] = ()  # at the end of the latest round, finished or not
+
+    async def open_attempt(self, round_: Round) -> None:
+        """Have the ledger reverse whatever it holds from this round on."""
+        self.attempt, self._balances = await self._ledger.open_attempt(
+            round_.slots_before_phase + round_.slots.start
+        )
+
+    async def trade(
+        self, round_: Round, expected: Callable[[], int], arrival_s: float
+    ) -> dict[str, int]:
+        """Play the round with as many of the `expected()` nodes as arrive in time.
+
+        Returns, once its trades are durable, the ticket of each node that stayed to the end.
+        """
+        scenario, lobby = self._world.scenario, self._lobby
+        self._round, self._slot = round_, round_.slots.start
+        await lobby.wait_until(lambda: len(lobby.links) >= expected(), arrival_s)
+        floor = Floor(lobby.links, scenario.runtime.slot_deadline_s, scenario.quorum, self._note)
+        self.last_present = floor.links
+        try:
+            heard = await floor.exchange({})
+            hellos = self._check_hellos(floor, heard)
+            await self._play_slots(floor, heard)
+            await self._settle(floor, hellos)
+            return await self._hand_out_tickets(floor)
+        finally:
+            lobby.close("the round is over")
+
+    def _check_hellos(self, floor: Floor, heard: dict[int, FromNode]) -> dict[int, Hello]:
+        for node, message in heard.items():
+            hello = message.hello
+            if hello.version != VERSION:
+                floor.leave_out(node, f"it runs edgefed {hello.version[:20]!r}, not {VERSION}")
+            elif (hello.attempt, hello.round) != (self.attempt, self._round.number):
+                floor.leave_out(node, "it came for an earlier round")
+        return {node: heard[node].hello for node in floor.links}
+
+    async def _play_slots(self, floor: Floor, heard: dict[int, FromNode]) -> None:
+        round_, pace_s = self._round, self._world.scenario.runtime.pace_s
+        if round_.phase not in self._markets:
+            self._markets = {round_.phase: self._world.open_market(round_.replicas)}
+        market = self._markets[round_.phase]
+        # The ledger's balances, in which void trades were never paid.
+        market.balances = self._balances[round_.phase]
+        started_s = time.monotonic()
+        for played, slot in enumerate(round_.slots):
+            self._slot = slot
+            if played == len(round_.slots) // 2:
+                await self._pause_while_held()
+            if pace_s:
+                due_s = started_s + pace_s * (played + 1) / len(round_.slots)
+                await asyncio.sleep(due_s - time.monotonic())
+
+            orders = self._read_orders(floor, heard)
+            floor.require_quorum()
+            clearing = market.clear(slot, [orders.get(node) for node in range(self._world.nodes)])
+            fills = self._writer.fills(clearing)
+            heard = await floor.exchange({node: encode_fill(fills[node]) for node in orders})
+            await self._ledger.submit(
+                self.attempt,
+                round_.slots_before_phase + slot,
+                round_.phase,
+                orders.keys(),
+                clearing.trades,
+                {node: message.endorsement for node, message in heard.items()},
+            )
+
+    def _read_orders(self, floor: Floor, heard: dict[int, FromNode]) -> dict[int, np.ndarray]:
+        orders, kinds = {}, self._world.catalogue.kinds
+        for node in list(floor.links):
+            try:
+                orders[node] = decode_order(heard[node].order, self._round.replicas, kinds)
+            except ValueError:
+                floor.leave_out(node, "it sent a malformed order")
+        return orders
+
+    async def _settle(self, floor: Floor, hellos: dict[int, Hello]) -> None:
+        """Wait for the ledger, then have the nodes witness its new checkpoint."""
+        sizes = {node: hellos[node].witnessed_size for node in floor.links}
+        settled = await self._ledger.drain(sizes.values())
+        self._balances = settled.balances
+        if settled.void_trades:
+            cause = f"{settled.void_trades} lacked signatures or met an objection"
+            self._run.add_event(
+                "trades void", round=self._round.number, count=settled.void_trades, cause=cause
+            )
+        heard = await floor.exchange(
+            {
+                node: ToNode(checkpoint=settled.checkpoint, consistency_proof=settled.proofs[size])
+                for node, size in sizes.items()
+            }
+        )
+        lines = {node: message.cosignature for node, message in heard.items()}
+        for node in await self._ledger.store_cosignatures(settled.checkpoint, lines):
+            floor.leave_out(node, "its cosignature was false")
+
+    async def _hand_out_tickets(self, floor: Floor) -> dict[str, int]:
+        tickets = {secrets.token_hex(16): node for node in floor.links}
+        await floor.dismiss({node: ToNode(ticket=ticket) for ticket, node in tickets.items()})
+        floor.require_quorum()
+        return {ticket: node for ticket, node in tickets.items() if node in floor.links}
+
+    async def _pause_while_held(self) -> None:
+        """Let a fault be put in place in mid-round, though not for ever."""
+        if self._is_held():
+            self._run.add_event("held", round=self._round.number, slot=self._slot)
+            wait_s = self._world.scenario.runtime.wait_s
+            await self._lobby.wait_until(lambda: not self._is_held(), wait_s)
+
+    def _is_held(self) -> bool:
+        try:
+            return int(self._run.hold.read_text()) == self._round.number
+        except (FileNotFoundError, ValueError):
+            return False
+
+    def _note(self, node: int, cause: str) -> None:
+        where = {"round": self._round.number, "slot": self._slot, "node": node}
+        self._run.add_event("node left out", **where, cause=cause)

@@ -1,0 +1,82 @@
+"""The cloud's gRPC service. It finds out who is calling and hands the stream on."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import grpc
+
+from edgefed_protocol.keys import Keys, node_index
+from edgefed_protocol.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.wire.cloud_pb2_grpc import CloudServicer, add_CloudServicer_to_server
+from edgefed_server.link import Link
+
+
+class Lobby:
+    """The latest open stream of each node, for one of the two calls."""
+
+    def __init__(self) -> None:
+        self._links: dict[int, Link] = {}
+        self._arrival = asyncio.Event()
+
+    @property
+    def links(self) -> dict[int, Link]:
+        return {node: link for node, link in self._links.items() if link.is_open}
+
+    def admit(self, link: Link) -> None:
+        # The older stream may belong to a process that died without closing it.
+        if older := self._links.get(link.node):
+            older.close("the same node connected again")
+        self._links[link.node] = link
+        self._arrival.set()
+
+    async def wait_until(self, ready: Callable[[], bool], timeout_s: float) -> None:
+        """Return once `ready()`, or after the timeout."""
+        loop = asyncio.get_running_loop()
+        deadline_s = loop.time() + timeout_s
+        while not ready() and loop.time() < deadline_s:
+            self._arrival.clear()
+            # `ready` may depend on more than arrivals.
+            alarm = loop.call_later(0.05, self._arrival.set)
+            await self._arrival.wait()
+            alarm.cancel()
+
+    def close(self, cause: str | None = None) -> None:
+        for link in self._links.values():
+            link.close(cause)
+
+
+class CloudService(CloudServicer):
+    def __init__(self, nodes: int) -> None:
+        self.attending, self.trading = Lobby(), Lobby()
+        self._nodes = nodes
+
+    async def start(self, address: str, keys: Keys) -> int:
+        self._server = grpc.aio.server(options=SERVER_OPTIONS)
+        add_CloudServicer_to_server(self, self._server)
+        port = listen(self._server, address, keys)
+        await self._server.start()
+        return port
+
+    async def stop(self, cause: str | None) -> None:
+        """With no cause, this tells the nodes that the run is over."""
+        self.attending.close(cause)
+        self.trading.close(cause or "the run is over")
+        await self._server.stop(grace=1.0)
+
+    async def Attend(self, _: Any, context: Any) -> None:
+        await self._serve(self.attending, context)
+
+    async def Trade(self, _: Any, context: Any) -> None:
+        await self._serve(self.trading, context)
+
+    async def _serve(self, lobby: Lobby, context: Any) -> None:
+        node = node_index(peer_name(context))
+        if node is None or node >= self._nodes:
+            await context.abort(
+                grpc.StatusCode.PERMISSION_DENIED, "Only this run's nodes may call."
+            )
+            return
+        link = Link(node, context)
+        lobby.admit(link)
+        await link.serve()

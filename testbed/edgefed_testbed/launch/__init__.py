@@ -1,0 +1,1 @@
+"""Starting a run in any runtime, watching it, and concluding it."""

@@ -1,0 +1,69 @@
+"""`edgefed run`, from the checked request to the finished folder."""
+
+import os
+import shlex
+import shutil
+import sys
+import time
+from functools import partial
+from typing import Any
+
+from edgefed.errors import RunError
+from edgefed.runfolder import RunFolder
+from edgefed.world import World
+from edgefed_testbed.launch.baselines import load_baselines
+from edgefed_testbed.launch.conclude import conclude
+from edgefed_testbed.launch.inline import run_inline
+from edgefed_testbed.launch.prepare import claim_folder, resolve_world
+from edgefed_testbed.launch.progress import Progress
+from edgefed_testbed.launch.request import Request, RuntimeName
+from edgefed_testbed.launch.supervisor import Supervisor
+
+WATCH_EVERY_S = 0.25
+
+
+def launch(request: Request) -> dict[str, Any]:
+    """Run what was asked for, and return its summary."""
+    world = resolve_world(request)
+    with claim_folder(request, world) as run:
+        try:
+            if not run.summary.exists():
+                _play(request.runtime, world, run)
+            summary = conclude(world, run, time.monotonic() - request.asked_s)
+        except KeyboardInterrupt:
+            resume = shlex.join(["edgefed", "run", "--resume", "--out", str(run.path)])
+            print(f"Stopped. To carry on: {resume}", file=sys.stderr)
+            raise
+        # The keys have no more use, and without them the folder is safe to pass on.
+        shutil.rmtree(run.members, ignore_errors=True)
+    return summary
+
+
+def _play(runtime: RuntimeName, world: World, run: RunFolder) -> None:
+    with Supervisor(run) as supervisor, Progress(run, world.scenario) as progress:
+        if runtime != RuntimeName.INLINE:
+            _start_members(runtime, world, run, supervisor)
+        supervisor.start("baselines", partial(_in_background, world, run))
+        if runtime == RuntimeName.INLINE:
+            run_inline(world, run, progress.update)
+        while supervisor.is_running("cloud") or supervisor.is_running("baselines"):
+            progress.update()
+            supervisor.watch(WATCH_EVERY_S)
+    if not run.summary.exists():
+        raise RunError(f"The cloud ended without a result. Its log is {run.log('cloud')}.")
+
+
+def _start_members(
+    runtime: RuntimeName, world: World, run: RunFolder, supervisor: Supervisor
+) -> None:
+    # Imported here, so that inline runs never load Flower or gRPC.
+    from edgefed_testbed.launch.local import start_local
+    from edgefed_testbed.launch.provision import provision
+
+    provision(world, run)
+    start_local(world, run, supervisor)
+
+
+def _in_background(world: World, run: RunFolder) -> None:
+    os.nice(10)
+    load_baselines(world, run)

@@ -1,0 +1,57 @@
+"""The `local` runtime: the ledger, the cloud and every node as processes on loopback."""
+
+import os
+from functools import partial
+
+from edgefed.runfolder import RunFolder
+from edgefed.world import World
+from edgefed_ledger import service as ledger_service
+from edgefed_node import app as node_app
+from edgefed_node.rehearsal import rehearse
+from edgefed_protocol.endorser import Endorser
+from edgefed_protocol.flower import stand_alone
+from edgefed_protocol.keys import CLOUD, LEDGER
+from edgefed_protocol.member import Member
+from edgefed_server.cloud import Cloud
+from edgefed_testbed.launch.provision import member_names
+from edgefed_testbed.launch.supervisor import Supervisor, free_ports
+
+
+def serve_member(member: Member) -> None:
+    """Be the ledger, the cloud or a node, whichever the member's keys say, with no SuperLink."""
+    member.out.mkdir(parents=True, exist_ok=True)
+    if member.keys.name == LEDGER:
+        ledger_service.serve(
+            member.folder,
+            member.genesis,
+            member.run.ledger,
+            member.ledger_address,
+            member.world.contract,
+        )
+    elif member.keys.name == CLOUD:
+        stand_alone()
+        Cloud(member).serve()
+    else:
+        os.environ.update(member.environment())
+        node_app.serve_alone()
+
+
+def loopback_members(world: World, run: RunFolder) -> dict[str, Member]:
+    addresses = [f"127.0.0.1:{port}" for port in free_ports(2)]
+    out = run.path.resolve()
+    return {
+        name: Member((run.members / name).resolve(), out, *addresses)
+        for name in member_names(world)
+    }
+
+
+def start_local(world: World, run: RunFolder, supervisor: Supervisor) -> None:
+    """Start every member. The run is over when the process named `cloud` ends."""
+    members = loopback_members(world, run)
+    supervisor.start(LEDGER, partial(serve_member, members.pop(LEDGER)))
+    # Loaded here, the compiled rules are shared by every fork. Evaluation, because a process
+    # that has run torch's autograd cannot fork on a machine with a GPU.
+    node = members["node-0"]
+    rehearse(world, 0, "evaluate", Endorser(world, node.genesis, node.keys))
+    for name, member in members.items():
+        supervisor.start(name, partial(serve_member, member))

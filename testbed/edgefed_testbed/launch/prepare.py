@@ -1,0 +1,84 @@
+"""Turning a request into a world and a folder, or finding the mistake in it first."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from edgefed.aggregation import load_aggregation
+from edgefed.errors import InputError
+from edgefed.inline import for_policy
+from edgefed.node import open_nodes
+from edgefed.policies import load_policy
+from edgefed.runfolder import RunFolder
+from edgefed.scenario import Scenario, load_scenario
+from edgefed.schedule import schedule_round
+from edgefed.settings import validate
+from edgefed.storage import write_atomically
+from edgefed.world import World, build_world, load_world, save_world
+from edgefed_testbed.launch.request import Request, RuntimeName
+
+
+def resolve_world(request: Request) -> World:
+    """The world as it will be run, with the policy, rule and contract loaded and tried."""
+    world = _stored_world(request) if request.resume else for_policy(build_world(request.scenario))
+    load_aggregation(world.scenario.training)
+    if load_policy(world.scenario.policy).centralised and request.runtime != RuntimeName.INLINE:
+        raise InputError(
+            f"The policy '{world.scenario.policy}' needs all nodes in one process. "
+            "Run it with --runtime inline."
+        )
+    try_policy(world)
+    return world
+
+
+def _stored_world(request: Request) -> World:
+    folder = RunFolder(request.out)
+    stored = load_scenario(folder.scenario)
+    # A stored scenario is already resolved; one that the user named again is not.
+    if _differences(request.scenario, stored) and (
+        changed := _differences(for_policy(build_world(request.scenario)).scenario, stored)
+    ):
+        raise InputError(
+            f"The run in {folder.path} was started with other settings for {', '.join(changed)}. "
+            "Only [runtime] may change on a resume: leave the rest out, or start a new run."
+        )
+    world = load_world(stored, folder.world)
+    return replace(world, scenario=stored.model_copy(update={"runtime": request.scenario.runtime}))
+
+
+def try_policy(world: World) -> None:
+    """Let one node decide one slot, which shows up wrong options before there is a folder."""
+    policy = load_policy(world.scenario.policy)
+    validate(policy.Options, world.scenario.agent, "[agent]")
+    if not policy.centralised:
+        round_ = schedule_round(world.scenario, 1)
+        [node] = open_nodes(world, round_, [0])
+        node.begin(round_, {})
+        node.order(0)
+
+
+@contextmanager
+def claim_folder(request: Request, world: World) -> Iterator[RunFolder]:
+    """Make the run's folder, and keep other launchers out of it."""
+    folder = RunFolder(request.out)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    # Forked processes inherit the lock, so it lasts until the last of them has gone.
+    lock = os.open(folder.path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"A run is still going on in {folder.path}. Stop it first.") from None
+        if not request.resume:
+            save_world(world, folder.world, range(world.nodes), with_names=True)
+        write_atomically(folder.scenario, world.scenario.to_toml().encode())
+        yield folder
+    finally:
+        os.close(lock)
+
+
+def _differences(first: Scenario, second: Scenario) -> list[str]:
+    theirs = dict(second)
+    return [name for name, value in first if name != "runtime" and value != theirs[name]]

@@ -1,0 +1,87 @@
+"""Showing how a run is going, from the files that it writes."""
+
+import csv
+import time
+from statistics import fmean
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from edgefed.runfolder import METRIC_COLUMNS, RunFolder
+from edgefed.scenario import Scenario
+
+LINE_EVERY_S = 3.0  # where there is no terminal to redraw
+_MAX_ROW_BYTES = 512
+
+
+class Progress:
+    def __init__(self, folder: RunFolder, scenario: Scenario) -> None:
+        self._folder, self._scenario = folder, scenario
+        self._console = Console(stderr=True, highlight=False, markup=False)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._events_seen = len(folder.read_events())
+        self._first: tuple[float, int] | None = None  # time and slots done when first seen
+        self._printed: tuple[float, int] = (0.0, 0)  # time and round of the last plain line
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def update(self) -> None:
+        self._print_new_events()
+        training, now_s = self._scenario.training, time.monotonic()
+        rows = self._latest_rows()
+        number = min(int(rows[-1]["round"]), training.rounds) if rows else 0
+        done = number * training.slots_per_round
+        total = training.rounds * training.slots_per_round + self._scenario.evaluation.slots
+
+        text = "starting" if training.rounds else "evaluating"
+        if number:
+            cost, own, shared = (
+                fmean(float(row[key]) for row in rows)
+                for key in ("cost", "own_hit_rate", "shared_rate")
+            )
+            stage = (
+                "evaluating" if number == training.rounds else f"round {number}/{training.rounds}"
+            )
+            text = f"{stage}  cost {cost:.3f}  own hits {own:.0%}  shared {shared:.0%}"
+            first_s, first_done = self._first = self._first or (now_s, done)
+            if done > first_done:
+                text += f"  {(now_s - first_s) * (total - done) / (done - first_done):.0f} s left"
+
+        if self._console.is_terminal:
+            line = Table.grid(padding=(0, 1))
+            line.add_row(ProgressBar(total, done, width=16), text)
+            self._live.update(line, refresh=True)
+        elif number != self._printed[1] and now_s - self._printed[0] >= LINE_EVERY_S:
+            self._printed = now_s, number
+            self._console.print(text, soft_wrap=True)
+
+    def _latest_rows(self) -> list[dict[str, str]]:
+        if not self._folder.metrics.exists():
+            return []
+        with self._folder.metrics.open("rb") as file:
+            file.seek(max(file.seek(0, 2) - _MAX_ROW_BYTES * (self._scenario.network.nodes + 1), 0))
+            # The first line is the header or a part of a row, and the last may be unfinished.
+            lines = file.read().decode().split("\n")[1:-1]
+        rows = list(csv.DictReader(lines, METRIC_COLUMNS))
+        return [row for row in rows if row["round"] == rows[-1]["round"]]
+
+    def _print_new_events(self) -> None:
+        events = self._folder.read_events()
+        for event in events[self._events_seen :]:
+            if event["event"] != "weight capped":  # routine, and in the log
+                self._console.print(describe_event(event), style="yellow", soft_wrap=True)
+        self._events_seen = len(events)
+
+
+def describe_event(event: dict[str, object]) -> str:
+    where = "".join(f"{key} {event[key]}: " for key in ("round", "node") if key in event)
+    return f"{where}{event['event']}" + (f" ({event['cause']})" if "cause" in event else "")

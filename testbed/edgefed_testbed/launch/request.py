@@ -1,0 +1,79 @@
+"""What the user asked to run, checked before anything heavy is imported or any file is made."""
+
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from edgefed.errors import InputError
+from edgefed.scenario import Scenario, load_scenario
+
+
+class RuntimeName(StrEnum):
+    LOCAL = "local"
+    FLOWER = "flower"
+    INLINE = "inline"
+
+
+@dataclass(frozen=True)
+class Request:
+    scenario: Scenario
+    out: Path
+    runtime: RuntimeName
+    resume: bool
+    asked_s: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        if self.scenario.runtime.rounds == "stock" and self.runtime != RuntimeName.FLOWER:
+            raise InputError("Stock rounds go through Flower's SuperLink. Add --runtime flower.")
+
+
+def new_request(
+    source: str | None, assignments: list[str], out: Path | None, runtime: RuntimeName | None
+) -> Request:
+    scenario = load_scenario(source or "paper", assignments)
+    out = out or _unused_folder(Path(source or "paper").stem)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        stopped = (out / "scenario.toml").exists() and not (out / "summary.json").exists()
+        raise InputError(
+            f"{out} is already in use, and nothing in it was changed. Choose another --out"
+            + (", or add --resume to continue the run in it." if stopped else ".")
+        )
+    return Request(scenario, out, runtime or RuntimeName.LOCAL, resume=False)
+
+
+def _unused_folder(name: str) -> Path:
+    first = folder = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+    copy = 1
+    while folder.exists():
+        copy += 1
+        folder = first.with_name(f"{first.name}-{copy}")
+    return folder
+
+
+def resume_request(
+    source: str | None, assignments: list[str], out: Path | None, runtime: RuntimeName | None
+) -> Request:
+    if out is None:
+        raise InputError("--resume needs the folder of the stopped run. Add --out DIR.")
+    stored = out / "scenario.toml"
+    if not stored.exists():
+        raise InputError(f"{out} holds no run to resume. Check --out, or leave out --resume.")
+    scenario = load_scenario(source or stored, assignments)
+    for key, name in [
+        ("policy", scenario.policy),
+        ("training.aggregation", scenario.training.aggregation),
+        ("market.contract", scenario.market.contract),
+    ]:
+        # A run's folder may be someone else's, so it alone must not decide what is imported.
+        if source is None and ":" in name and not any(name in given for given in assignments):
+            raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
+    # Inline runs and runs of processes keep different checkpoints.
+    was_inline = not (out / "genesis.json").exists()
+    if runtime is None:
+        stock = scenario.runtime.rounds == "stock"
+        runtime = RuntimeName("flower" if stock else "inline" if was_inline else "local")
+    if (runtime == RuntimeName.INLINE) != was_inline and (out / "metrics.csv").exists():
+        began = "inline" if was_inline else "local or flower"
+        raise InputError(f"The run in {out} can only be resumed with --runtime {began}.")
+    return Request(scenario, out, runtime, resume=True)

@@ -1,0 +1,74 @@
+"""The tables that a run ends with."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from edgefed.runfolder import RunFolder
+from edgefed_testbed.launch.baselines import UNTRAINED
+
+MAX_NODE_ROWS = 16
+_RATES = {
+    "Own hits": "own_hit_rate",
+    "Shared": "shared_rate",
+    "Misses": "miss_rate",
+    "Late": "late_rate",
+}
+
+
+def print_results(summary: dict[str, Any], run: RunFolder) -> None:
+    console = Console(highlight=False, markup=False)
+    console.print(_policy_table(summary))
+    console.print(_node_table(summary["nodes"]))
+    if summary["absent_nodes"]:
+        absent = ", ".join(map(str, summary["absent_nodes"]))
+        console.print(f"Absent from the evaluation, though not from the baselines: nodes {absent}.")
+    if audit := summary.get("audit"):
+        verdict = (
+            f"{audit['trades']:,} trades in {audit['slots']:,} slots, {audit['void_trades']:,} void"
+        )
+        console.print(f"Ledger verified: {verdict}.", style="green")
+    console.print(f"Finished in {summary['wall_s']:.0f} s. Results: {run.path}", soft_wrap=True)
+
+
+def _table(title: str, *headings: str) -> Table:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column(headings[0])
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _policy_table(summary: dict[str, Any]) -> Table:
+    policy = summary["policy"]
+    costs = {"Cost": "cost", "Income": "income"}
+    if summary["device_cost"]:
+        costs["Devices"] = "device_cost"
+    table = _table("Per node and slot, on the same requests", "Policy", *costs, *_RATES)
+    for name, measures in {policy: summary, **summary["baselines"]}.items():
+        table.add_row(
+            f"{policy}, untrained" if name == UNTRAINED else name,
+            *(f"{measures[key]:.3f}" for key in costs.values()),
+            *(f"{measures[key]:.1%}" for key in _RATES.values()),
+            style="bold" if name == policy else None,
+        )
+    return table
+
+
+def _node_table(nodes: list[dict[str, Any]]) -> Table:
+    table = _table("Nodes", "Node", "Weight", "Cost", "Income", "Net gain", "Spent", "Earned")
+    table.caption = (
+        "Net gain is over standing alone. Spent and earned are credits in the whole run."
+    )
+    table.caption_justify = "left"
+    for node in nodes[:MAX_NODE_ROWS]:
+        table.add_row(
+            str(node["node"]),
+            *(f"{node[key]:.3f}" for key in ("weight", "cost", "income", "net_gain")),
+            *(f"{node[key]:,.0f}" for key in ("spent", "earned")),
+        )
+    if len(nodes) > MAX_NODE_ROWS:
+        table.caption += f" {len(nodes) - MAX_NODE_ROWS} more nodes are in summary.json."
+    return table

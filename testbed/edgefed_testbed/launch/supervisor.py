@@ -1,0 +1,122 @@
+"""Child processes that are restarted when killed, and that never outlive their launcher.
+
+They are forked, so torch and the compiled rules are loaded once and their memory is shared. That
+is safe because the launcher itself starts no thread and never uses gRPC.
+"""
+
+import gc
+import json
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from multiprocessing.process import BaseProcess
+from typing import Self
+
+from edgefed.errors import EdgefedError, RunError
+from edgefed.runfolder import RunFolder
+from edgefed.storage import write_atomically
+
+MAX_RESTARTS = 5  # of each process
+STOP_GRACE_S = 3.0
+
+
+class Supervisor:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._jobs: dict[str, Callable[[], object]] = {}
+        self._running: dict[str, BaseProcess] = {}
+        self._restarts: Counter[str] = Counter()
+        # Only the launcher holds the writing end, so its death, however sudden, closes the pipe.
+        self._lifeline, self._lifeline_end = os.pipe()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._lifeline_end)
+        deadline_s = time.monotonic() + STOP_GRACE_S
+        for process in self._running.values():
+            process.join(max(deadline_s - time.monotonic(), 0))
+        for process in self._running.values():
+            _kill_group(process)
+        os.close(self._lifeline)
+        (self._folder.path / "processes.json").unlink(missing_ok=True)
+
+    def start(self, name: str, job: Callable[[], object]) -> None:
+        """Run the job in its own process group, with its output in the run's logs."""
+        self._jobs[name] = job
+        self._folder.log(name).parent.mkdir(exist_ok=True)
+        # The collector would otherwise write to every shared page and so copy it.
+        gc.freeze()
+        process = multiprocessing.get_context("fork").Process(target=self._child, args=(name,))
+        process.start()
+        self._running[name] = process
+        ids = {name: process.pid for name, process in self._running.items()}
+        write_atomically(self._folder.path / "processes.json", json.dumps(ids).encode())
+
+    def is_running(self, name: str) -> bool:
+        return name in self._running
+
+    def watch(self, timeout_s: float) -> None:
+        """Wait a while. Restart what was killed; raise if a process failed by itself."""
+        multiprocessing.connection.wait([p.sentinel for p in self._running.values()], timeout_s)
+        for name, process in list(self._running.items()):
+            if process.exitcode is None:
+                continue
+            _kill_group(self._running.pop(name))
+            if process.exitcode < 0 and self._restarts[name] < MAX_RESTARTS:
+                self._restarts[name] += 1
+                cause = f"{name} was killed by {signal.Signals(-process.exitcode).name}"
+                self._folder.add_event("process restarted", member=name, cause=cause)
+                self.start(name, self._jobs[name])
+            elif process.exitcode:
+                raise RunError(self._failure(name, process.exitcode))
+
+    def _failure(self, name: str, exit_code: int) -> str:
+        log = self._folder.log(name)
+        lines = log.read_text(errors="replace").strip().splitlines()
+        cause = lines[-1] if lines and exit_code > 0 else f"it ended with code {exit_code}."
+        return f"{name} failed: {cause} Its log is {log}."
+
+    def _child(self, name: str) -> None:
+        # Its own session, so that Ctrl-C reaches the launcher alone.
+        os.setsid()
+        os.close(self._lifeline_end)
+        log = os.open(self._folder.log(name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        threading.Thread(target=self._follow_launcher, daemon=True).start()
+        try:
+            self._jobs[name]()
+        except EdgefedError as error:
+            sys.exit(str(error))
+
+    def _follow_launcher(self) -> None:
+        os.read(self._lifeline, 1)
+        os.killpg(0, signal.SIGTERM)
+        time.sleep(STOP_GRACE_S)
+        os.killpg(0, signal.SIGKILL)
+
+
+def _kill_group(process: BaseProcess) -> None:
+    assert process.pid is not None
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.kill()  # in case it had not yet made its group
+    process.join()
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        listeners = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [listener.getsockname()[1] for listener in listeners]
