@@ -7,6 +7,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from edgefed.access.solver import Solution as Solution
+    from edgefed.access.solver import solve as solve
     from edgefed.aggregation import Aggregation as Aggregation
     from edgefed.contracts import Contract as Contract
     from edgefed.errors import InputError as InputError
@@ -27,6 +29,8 @@ if TYPE_CHECKING:
     from edgefed.settings import Settings as Settings
 
 _MODULES = {
+    "Solution": "access.solver",
+    "solve": "access.solver",
     "Aggregation": "aggregation",
     "Contract": "contracts",
     "InputError": "errors",

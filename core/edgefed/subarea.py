@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from edgefed.access.demand import DeviceDemand
 from edgefed.compiled import compiled
 from edgefed.costs import task_costs
 from edgefed.demand import open_demand
@@ -33,6 +34,8 @@ class Subarea:
             *world.base_prices,
         )
         self.demand = open_demand(world, node, phase, replicas)
+        if world.scenario.access:
+            self.demand = DeviceDemand(self.demand, world, node, phase)
         self.device_cost = 0.0  # of the latest slot
         filled_bits = np.cumsum(world.catalogue.result_bits[world.first_cache_order])
         first = np.sort(world.first_cache_order[filled_bits <= self.site.cache_bits])

@@ -26,9 +26,13 @@ class Greedy(Policy):
             floor = 0.02 if site.scenario.tasks.drift_every_slots else 0.0
         self.request_rate = Averages(site.keys, [floor])
 
+    def forecast(self, view: View) -> np.ndarray:
+        """Each row's chance of being requested in the next slot. Called once a slot."""
+        return self.request_rate.add(view.key, view.requests > 0)[:, 0]
+
     def act(self, view: View) -> Action:
         site, task = self.site, view.task
-        rate = self.request_rate.add(view.key, view.requests > 0)[:, 0]
+        rate = self.forecast(view)
         miss_cost = site.compute_price[task] / MICRO + self.options.miss_surcharge
         saving = np.where(view.copies, site.share_price[task] / MICRO, miss_cost)
         bonus = 1 + self.options.cached_bonus * view.cached

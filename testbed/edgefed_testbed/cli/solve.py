@@ -1,0 +1,114 @@
+"""``edgefed solve``: who offloads, and with what share of the server."""
+
+import itertools
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from edgefed.errors import InputError
+from edgefed_testbed.cli.options import AsJson, Assignments
+
+if TYPE_CHECKING:
+    from edgefed import Solution
+
+HEADINGS = ("group", "device", "offload", "share", "group_cost", "method", "optimal")
+SHOWN_DEVICES = 64
+
+
+def solve(
+    devices: Annotated[
+        Path, typer.Argument(metavar="DEVICES", help="A table or a JSON file of devices.")
+    ],
+    assignments: Assignments = None,
+    method: Annotated[str, typer.Option(help="auto, exact, learned or scip.")] = "auto",
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print a CSV row for each device.")] = False,
+) -> None:
+    """Decide which devices of each NOMA group offload, and how they share the server."""
+    from edgefed.access import solver
+    from edgefed.settings import parse_assignment
+
+    if as_json and as_csv:
+        raise InputError("--json and --csv both fill standard output. Choose one.")
+    changes = {
+        key.removeprefix("constants."): value
+        for key, value in map(parse_assignment, assignments or [])
+    }
+    method = str(changes.pop("method", method)).lower()
+    solution = solver.solve(devices, changes, method=method, allow_infeasible=True)
+    if as_json:
+        from pydantic_core import to_json  # several times faster than json at writing floats
+
+        sys.stdout.buffer.write(to_json(_document(solution), inf_nan_mode="null") + b"\n")
+    elif as_csv:
+        from edgefed.tables.writer import write_csv
+
+        write_csv(sys.stdout, HEADINGS, _rows(solution))
+    elif solution.feasible.any():
+        _show(solution)
+    # One hopeless group should not cost the user all the other answers.
+    sys.stdout.flush()
+    solution.require_feasible()
+
+
+def _document(solution: "Solution") -> dict[str, Any]:
+    """Each key lists the groups, or gives the one value if the input names no groups."""
+    table, feasible = solution.table, solution.feasible.tolist()
+    spans = list(itertools.pairwise([0, *table.sizes.cumsum().tolist()]))
+
+    def by_group(values: list[Any]) -> list[Any]:
+        return [values[a:b] if ok else None for (a, b), ok in zip(spans, feasible, strict=True)]
+
+    document = {
+        "offload": by_group(solution.offload[table.rows_by_group].astype(int).tolist()),
+        "shares": by_group(solution.shares[table.rows_by_group].tolist()),
+        "cost": solution.cost.tolist(),
+        "method": solution.method.tolist(),
+        "optimal": solution.optimal.tolist(),
+        "feasible": feasible,
+    }
+    if table.names is None:
+        return {key: values[0] for key, values in document.items()}
+    return {"group": table.names} | document
+
+
+def _rows(solution: "Solution") -> Iterator[tuple[Any, ...]]:
+    """A row for each device, in input order."""
+    table, costs, optimal = solution.table, solution.cost.tolist(), solution.optimal.tolist()
+    seen, feasible = [0] * len(costs), solution.feasible.tolist()
+    columns = table.group.tolist(), solution.offload.tolist(), solution.shares.tolist()
+    for group, offload, share in zip(*columns, strict=True):
+        seen[group] += 1
+        place = table.names[group] if table.names else "", seen[group]
+        if feasible[group]:
+            method = solution.method[group]
+            yield *place, int(offload), share, costs[group], method, int(optimal[group])
+        else:
+            yield *place, None, None, None, "infeasible", None
+
+
+def _show(solution: "Solution") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    named = solution.table.names is not None
+    table = Table(*["Group"] * named, "Device", "Runs on", "Share", "Group cost", box=box.SIMPLE)
+    for group, device, offload, share, cost, *_ in itertools.islice(_rows(solution), SHOWN_DEVICES):
+        cells = ["no answer", "", ""]
+        if cost is not None:
+            cells = ["server", f"{share:.4f}"] if offload else ["device", ""]
+            cells.append(f"{cost:.6g}" * (device == 1))
+        table.add_row(*[Text(group)] * named, str(device), *cells)
+    Console().print(table)
+    if len(solution.offload) > SHOWN_DEVICES:
+        print(f"The first {SHOWN_DEVICES} of {len(solution.offload):,}. --csv or --json gives all.")
+    methods = Counter(solution.method[solution.feasible])
+    print(f"Total cost: {solution.cost[solution.feasible].sum():.6g}")
+    print("Groups by method: " + ", ".join(f"{name} {count:,}" for name, count in methods.items()))
+    print(f"Proved optimal: {solution.optimal.sum():,} of {len(solution.cost):,}")
