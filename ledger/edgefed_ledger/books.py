@@ -1,0 +1,203 @@
+"""The ledger's state machine: the service runs it to write entries, the auditor to check them."""
+
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from edgefed.contracts import Contract
+from edgefed.errors import InputError
+from edgefed.fills import trades_by_party
+from edgefed.slot import SHARED
+from edgefed_ledger import rules
+from edgefed_ledger.entries import Batch, Entry, Opening, blocks_root, standing_slots, unseal
+from edgefed_protocol import merkle, records
+from edgefed_protocol.genesis import Genesis
+from edgefed_protocol.keys import SIGNATURE_BYTES, is_signed
+from edgefed_protocol.records import LOWER_QUOTE, PAID, RECORD, REJECTION, Header, LedgerError
+
+_RECORD_BYTES = np.dtype((np.void, RECORD.itemsize))
+
+
+class Vote(NamedTuple):
+    """What the nodes said of a slot's trades."""
+
+    marks: np.ndarray  # [trade]
+    endorsements: bytes  # the true ones
+    false_endorsers: list[int]
+    named: np.ndarray  # [node]: how many trades name it
+
+
+class Settlement(NamedTuple):
+    entry: Entry
+    vote: Vote
+    flows: np.ndarray  # [2, node]: micro-credits spent and earned
+
+
+def no_accounts(genesis: Genesis) -> np.ndarray:
+    """int64 [2, training replicas + evaluation replicas, node].
+
+    First the balances. Then the same as the broker sees them: it learns which trades were void
+    only when the next round starts, and the credit rule is checked against what it knew.
+    """
+    replicas = genesis.terms.training_replicas + genesis.terms.evaluation_replicas
+    return np.zeros((2, replicas, genesis.nodes), np.int64)
+
+
+class Books:
+    """After an error they may be half changed: load them again."""
+
+    def __init__(self, genesis: Genesis, contract: Contract) -> None:
+        self.genesis, self._contract = genesis, contract
+        limit = genesis.terms.credit_limit_micro
+        self._lowest_balance = -rules.MAX_MONEY if limit is None else -limit
+        self.accounts = no_accounts(genesis)
+        self.openings: list[Opening] = []
+        self.frontier = merkle.Frontier()
+        self.last_leaf = genesis.id
+
+    @property
+    def attempt(self) -> int:
+        return len(self.openings)
+
+    @property
+    def next_slot(self) -> int:
+        if not self.openings:
+            return 0
+        return self.openings[-1].first_slot + self.frontier.size - self.openings[-1].position - 1
+
+    def encode_accounts(self) -> bytes:
+        return self.accounts.astype(">i8").tobytes()
+
+    def open_attempt(self, attempt: int, first_slot: int, read: Callable[[int], Entry]) -> Entry:
+        """Pay back every standing slot from `first_slot` on. `read` gives an earlier entry."""
+        if attempt != self.attempt + 1:
+            raise LedgerError(f"the next attempt is {self.attempt + 1}, not {attempt}")
+        if first_slot > self.next_slot:
+            raise LedgerError(
+                f"it starts at slot {first_slot}, but the ledger ends before slot "
+                f"{self.next_slot}, so its file may be an old copy"
+            )
+        balances = self.genesis.by_phase(self.accounts[0])
+        for opening, slots in standing_slots(self.openings, self.frontier.size):
+            for slot in range(max(slots.start, first_slot), slots.stop):
+                _, trades, marks = unseal(read(opening.position_of(slot)), self.genesis.nodes)
+                paid, own = trades[marks == PAID], balances[self.genesis.phase_of(slot)]
+                np.add.at(own, (paid["replica"], paid["buyer"]), paid["price"])
+                np.subtract.at(own, (paid["replica"], paid["seller"]), paid["price"])
+        self.accounts[1] = self.accounts[0]
+        self.openings.append(Opening(attempt, self.frontier.size, first_slot))
+        nobody = records.encode_present([], self.genesis.nodes)
+        return self._append(Batch(attempt, first_slot, "opening", nobody, b"", b""), b"")
+
+    def settle(self, batch: Batch) -> Settlement:
+        genesis, phase = self.genesis, self.genesis.phase_of(batch.slot)
+        if not self.openings:
+            raise LedgerError("no attempt is open")
+        if (batch.attempt, batch.slot) != (self.attempt, self.next_slot):
+            raise LedgerError(
+                f"slot {batch.slot} of attempt {batch.attempt} stands where slot "
+                f"{self.next_slot} of attempt {self.attempt} belongs"
+            )
+        if batch.phase != phase:
+            raise LedgerError(f"the genesis puts it in the phase '{phase}'")
+        if genesis.starts_round(batch.slot):
+            self.accounts[1] = self.accounts[0]
+        balances, cleared = (genesis.by_phase(each)[phase] for each in self.accounts)
+
+        trades = records.decode_trades(batch.trades)
+        present = records.decode_present(batch.present, genesis.nodes)
+        index, fault = rules.first_fault(
+            trades, genesis.neighbours, present, cleared, self._lowest_balance
+        )
+        if fault:
+            raise LedgerError(f"trade {index} {rules.FAULTS[fault]}")
+        self._check_prices(trades)
+        vote = self.count_vote(batch, trades)
+        flows, in_range = rules.move_money(trades, vote.marks, balances, cleared)
+        if not in_range:
+            raise LedgerError("a balance would not fit 64-bit money")
+        entry = self._append(batch._replace(endorsements=vote.endorsements), vote.marks.tobytes())
+        return Settlement(entry, vote, flows)
+
+    def count_vote(self, batch: Batch, trades: np.ndarray) -> Vote:
+        """Mark trades that passed `first_fault`. A false endorsement counts as none.
+
+        Refusing the batch for it would let any one node stop the market.
+        """
+        genesis = self.genesis
+        places, starts = trades_by_party(trades, genesis.neighbours)
+        named, bounds = np.frombuffer(batch.trades, _RECORD_BYTES).take(places), starts.tolist()
+        stands = np.full(len(places), rules.SILENT, np.uint8)
+        endorsements, false_endorsers = records.decode_endorsements(batch.endorsements), []
+        for node, endorsement in endorsements.items():
+            if node >= genesis.nodes:
+                raise LedgerError(f"it has an endorsement by node {node}, which does not exist")
+            own = slice(bounds[node], bounds[node + 1])
+            signature, rejections = endorsement[:SIGNATURE_BYTES], endorsement[SIGNATURE_BYTES:]
+            message = records.endorsed_message(
+                genesis.id, batch.attempt, batch.slot, named[own].data, rejections
+            )
+            if is_signed(genesis.node_keys[node], message, signature) and (
+                (own_stands := _stands(rejections, trades, places[own])) is not None
+            ):
+                stands[own] = own_stands
+            else:
+                false_endorsers.append(node)
+        true_ones = batch.endorsements
+        if false_endorsers:
+            kept = endorsements.keys() - set(false_endorsers)
+            true_ones = records.encode_endorsements({node: endorsements[node] for node in kept})
+        marks = rules.mark_trades(trades, places, starts, stands)
+        return Vote(marks, true_ones, false_endorsers, starts[1:] - starts[:-1])
+
+    def _check_prices(self, trades: np.ndarray) -> None:
+        size, q = trades["size"], trades["q"].astype(np.int64)
+        shared, prices = trades["kind"] == SHARED, np.empty(len(trades), np.int64)
+        try:
+            prices[shared] = self._contract.share_price(size[shared], q[shared])
+            others = ~shared
+            prices[others] = self._contract.compute_price(size[others], q[others])
+        except InputError as error:
+            raise LedgerError("a trade's size is too large for the contract to price") from error
+        wrong = prices != trades["price"]
+        if wrong.any():
+            index = wrong.argmax()
+            raise LedgerError(
+                f"trade {index} has the wrong price, {trades['price'][index]:,} micro-credits "
+                f"where the contract gives {prices[index]:,}"
+            )
+
+    def _append(self, batch: Batch, marks: bytes) -> Entry:
+        header = Header(
+            batch.phase,
+            batch.attempt,
+            batch.slot,
+            len(marks),
+            self.last_leaf,
+            blocks_root(batch.trades, marks),
+            hashlib.sha256(batch.endorsements).digest(),
+            hashlib.sha256(self.encode_accounts()).digest(),
+            batch.present,
+        ).encode()
+        self.last_leaf = merkle.leaf_hash(header)
+        subtrees = self.frontier.append(self.last_leaf)
+        return Entry(subtrees, header, marks, batch.endorsements, batch.trades)
+
+
+def _stands(rejections: bytes, trades: np.ndarray, places: np.ndarray) -> np.ndarray | int | None:
+    """A node's stand on each trade that names it, or None if its list is malformed."""
+    if not rejections:
+        return rules.ENDORSES
+    if len(rejections) % REJECTION.itemsize:
+        return None
+    rejected = np.frombuffer(rejections, REJECTION)
+    at = rejected["place"].astype(np.int64)
+    if at[-1] >= len(places) or (np.diff(at) <= 0).any():
+        return None
+    lower = (rejected["quote"] >= 0) & (rejected["quote"] < trades["price"][places[at]])
+    undercuts = lower & (rejected["cause"] == LOWER_QUOTE)
+    stands = np.full(len(places), rules.ENDORSES, np.uint8)
+    stands[at] = np.where(undercuts, rules.QUOTES_LOWER, rules.REJECTS)
+    return stands

@@ -1,0 +1,112 @@
+"""The ledger's gRPC process. Calls run one at a time on its event loop, so there is one writer."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from edgefed.contracts import Contract
+from edgefed.errors import EdgefedError
+from edgefed_ledger.entries import Batch
+from edgefed_ledger.ledger import Ledger
+from edgefed_protocol.genesis import Genesis
+from edgefed_protocol.keys import CLOUD, Keys, load_keys
+from edgefed_protocol.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.wire import ledger_pb2 as wire
+from edgefed_protocol.wire import ledger_pb2_grpc
+
+_GRACE_S = 1.0
+_log = logging.getLogger(__name__)
+
+
+def serve(
+    keys_folder: Path,
+    genesis: Genesis,
+    database_path: Path,
+    address: str,
+    contract: Contract,
+    on_ready: Callable[[int], object] | None = None,
+) -> None:
+    """Serve from the main thread until SIGTERM or SIGINT. `on_ready` is told the port."""
+    keys = load_keys(keys_folder)
+    with contextlib.closing(Ledger(database_path, genesis, keys, contract)) as ledger:
+        asyncio.run(_serve(ledger, keys, address, on_ready))
+
+
+async def _serve(
+    ledger: Ledger, keys: Keys, address: str, on_ready: Callable[[int], object] | None
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    server = grpc.aio.server(options=SERVER_OPTIONS)
+    ledger_pb2_grpc.add_LedgerServicer_to_server(_Servicer(ledger), server)
+    port = listen(server, address, keys)
+    await server.start()
+    _log.info("Listening on port %d with %d entries", port, ledger.books.frontier.size)
+    if on_ready:
+        on_ready(port)
+    await stop.wait()
+    await server.stop(_GRACE_S)
+
+
+class _Servicer(ledger_pb2_grpc.LedgerServicer):
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    async def Status(self, request: wire.StatusRequest, context: Any) -> wire.State:
+        async with _guarded(context):
+            proofs = {size: self._ledger.consistency_proof(size) for size in request.proofs_from}
+            return self._state(proofs)
+
+    async def OpenAttempt(self, request: wire.Opening, context: Any) -> wire.State:
+        async with _guarded(context):
+            self._ledger.open_attempt(request.attempt, request.first_slot)
+            _log.info("Attempt %d starts at slot %d", request.attempt, request.first_slot)
+            return self._state({})
+
+    async def Submit(self, request: wire.Batches, context: Any) -> wire.Receipts:
+        async with _guarded(context):
+            answers = self._ledger.commit(
+                Batch._make(getattr(batch, name) for name in Batch._fields)
+                for batch in request.batches
+            )
+            return wire.Receipts(receipts=[wire.Receipt(**each._asdict()) for each in answers])
+
+    async def Cosign(self, request: wire.Cosignatures, context: Any) -> wire.Ignored:
+        async with _guarded(context):
+            false = self._ledger.add_cosignatures(request.checkpoint, request.lines)
+            return wire.Ignored(nodes=false)
+
+    def _state(self, proofs: dict[int, bytes]) -> wire.State:
+        books = self._ledger.books
+        return wire.State(
+            attempt=books.attempt,
+            next_slot=books.next_slot,
+            balances=books.accounts[0].astype(">i8").tobytes(),
+            checkpoint=self._ledger.checkpoint,
+            proofs=proofs,
+        )
+
+
+@contextlib.asynccontextmanager
+async def _guarded(context: Any) -> AsyncIterator[None]:
+    """Admit only the cloud, and tell it why a call failed."""
+    if (peer := peer_name(context)) != CLOUD:
+        await context.abort(
+            grpc.StatusCode.PERMISSION_DENIED, f"Only the cloud may call the ledger, not {peer}."
+        )
+    try:
+        yield
+    except EdgefedError as error:
+        _log.error("%s", error)
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error))
+    except Exception as error:
+        # A user's contract may raise anything, and repeating the call would not help.
+        _log.exception("A call failed")
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"It failed with {error!r}.")

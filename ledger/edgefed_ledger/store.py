@@ -1,0 +1,186 @@
+"""The ledger's SQLite file. Entries are only ever appended; the head is replaced with them."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from edgefed.errors import InputError, RunError
+from edgefed.storage import write_atomically
+from edgefed_ledger.entries import Entry, Opening
+from edgefed_protocol import merkle
+from edgefed_protocol.records import FORMAT_VERSION, LedgerError
+
+LEDGER_FILE = "ledger.sqlite"
+
+_APPLICATION_ID = int.from_bytes(b"efed")
+# The short columns come first, so that a proof never reads a slot's trades.
+_SCHEMA = (
+    "CREATE TABLE genesis (data BLOB)",
+    "CREATE TABLE head (checkpoint BLOB, accounts BLOB)",
+    "CREATE TABLE openings (attempt INTEGER PRIMARY KEY, position INTEGER, first_slot INTEGER)",
+    "CREATE TABLE cosignatures (node INTEGER PRIMARY KEY, checkpoint BLOB)",
+    "CREATE TABLE entries (position INTEGER PRIMARY KEY, "
+    "subtrees BLOB, header BLOB, marks BLOB, endorsements BLOB, trades BLOB)",
+)
+
+
+class Head(NamedTuple):
+    """All but the entries, as of one moment. Entries below `size` never change afterwards."""
+
+    genesis: bytes
+    checkpoint: bytes
+    accounts: bytes
+    openings: list[Opening]
+    cosigned: dict[int, bytes]  # each node's latest checkpoint
+    size: int
+
+
+def create_store(path: Path, genesis: bytes, checkpoint: bytes, accounts: bytes) -> None:
+    """Built in memory and renamed into place, so that a kill leaves a whole ledger or none."""
+    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        for statement in _SCHEMA:
+            db.execute(statement)
+        db.execute("INSERT INTO genesis VALUES (?)", [genesis])
+        db.execute("INSERT INTO head VALUES (?, ?)", [checkpoint, accounts])
+        image = bytearray(db.serialize())
+    # These two bytes of the file format select WAL. A pragma would do it under a rollback
+    # journal, which no reader could get past if the writer were killed just then.
+    image[18:20] = b"\2\2"
+    write_atomically(path, bytes(image))
+
+
+class Store:
+    """Reads hold no lasting transaction, so an audit never stalls a live ledger's WAL."""
+
+    def __init__(self, path: Path, *, writable: bool = False) -> None:
+        self.path = path
+        if not path.is_file():
+            raise InputError(
+                f"There is no ledger at {path}. Give the folder of a run that kept one; "
+                "the inline runtime does not."
+            )
+        with self._reading():
+            self._db = _connect(path, "mode=rw") if writable else _connect_to_read(path)
+            try:
+                self._check_format()
+            except BaseException:
+                self.close()
+                raise
+            self._db.execute("PRAGMA synchronous = FULL" if writable else "PRAGMA query_only = ON")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def head(self) -> Head:
+        with self._reading(), self._db:
+            self._db.execute("BEGIN")
+            geneses = self._rows("SELECT data FROM genesis", [bytes])
+            heads = self._rows("SELECT checkpoint, accounts FROM head", [bytes, bytes])
+            openings = self._rows("SELECT * FROM openings ORDER BY attempt", [int, int, int])
+            cosigned = self._rows("SELECT * FROM cosignatures", [int, bytes])
+            first, last = self._db.execute(
+                "SELECT (SELECT min(position) FROM entries), (SELECT max(position) FROM entries)"
+            ).fetchone()
+        if len(geneses) != 1 or len(heads) != 1 or (first or 0) < 0:
+            raise LedgerError(f"{self.path} is damaged: it has lost or gained rows.")
+        size = 0 if last is None else last + 1
+        return Head(
+            geneses[0][0],
+            heads[0][0],
+            heads[0][1],
+            [*map(Opening._make, openings)],
+            dict(cosigned),
+            size,
+        )
+
+    def entry(self, position: int) -> Entry:
+        return Entry._make(self._columns(Entry._fields, position))
+
+    def subtree(self, level: int, end: int) -> bytes:
+        """The log's tree, as `merkle.Subtrees`."""
+        return merkle.subtree_at(self._columns(["subtrees"], end - 1)[0], level)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Durable on leaving the block, and undone if anything is raised."""
+        try:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield
+        except sqlite3.IntegrityError as error:
+            raise RunError(f"Another process is writing {self.path}. Stop one of them.") from error
+        except sqlite3.Error as error:
+            raise RunError(
+                f"Cannot write {self.path}: {error}. If the disk is full, free some space and "
+                "resume the run. Every acknowledged trade is safe."
+            ) from error
+
+    def add_entry(self, position: int, entry: Entry) -> None:
+        self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", [position, *entry])
+
+    def add_opening(self, opening: Opening) -> None:
+        self._db.execute("INSERT INTO openings VALUES (?, ?, ?)", opening)
+
+    def set_head(self, checkpoint: bytes, accounts: bytes) -> None:
+        self._db.execute("UPDATE head SET checkpoint = ?, accounts = ?", [checkpoint, accounts])
+
+    def set_cosigned(self, node: int, checkpoint: bytes) -> None:
+        self._db.execute("REPLACE INTO cosignatures VALUES (?, ?)", [node, checkpoint])
+
+    def _columns(self, names: Sequence[str], position: int) -> tuple[Any, ...]:
+        query = f"SELECT {', '.join(names)} FROM entries WHERE position = ?"
+        with self._reading():
+            rows = self._rows(query, [bytes] * len(names), position)
+        if not rows:
+            raise LedgerError(f"entry {position} was dropped from the file")
+        return rows[0]
+
+    def _rows(self, query: str, types: list[type], *values: int) -> list[Any]:
+        rows = self._db.execute(query, values).fetchall()
+        if any(list(map(type, row)) != types for row in rows):
+            raise LedgerError(f"{self.path} holds a value of the wrong type")
+        return rows
+
+    def _check_format(self) -> None:
+        (application,) = self._db.execute("PRAGMA application_id").fetchone()
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if application != _APPLICATION_ID:
+            raise InputError(f"{self.path} is not an edgefed ledger.")
+        if version != FORMAT_VERSION:
+            raise InputError(f"{self.path} has format version {version}. Upgrade edgefed.")
+        # A view or a trigger would let the file choose what a query does.
+        if {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")} != set(_SCHEMA):
+            raise LedgerError(f"{self.path} is damaged: its tables are not a ledger's.")
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, UnicodeDecodeError, OverflowError) as error:
+            raise LedgerError(f"Cannot read {self.path}: {error}.") from error
+
+
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    db = sqlite3.connect(f"{path.resolve().as_uri()}?{options}", uri=True, isolation_level=None)
+    try:
+        db.execute("PRAGMA schema_version")  # SQLite touches the file only when first asked
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    if Path(f"{path.resolve()}-wal").exists():
+        return _connect(path, "mode=ro")
+    # The ledger is at rest. Only a connection that may write removes the side files it makes,
+    # and on a full or read-only disk they cannot be made at all.
+    if os.access(path, os.W_OK):
+        with contextlib.suppress(sqlite3.OperationalError):
+            return _connect(path, "mode=rw")
+    return _connect(path, "immutable=1")

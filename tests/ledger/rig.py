@@ -1,0 +1,109 @@
+"""A small market with real nodes, keys and signatures, whose slots the tests hand to a ledger."""
+
+import contextlib
+
+from edgefed.fills import FillWriter
+from edgefed.node import open_nodes
+from edgefed.scenario import load_scenario
+from edgefed.schedule import schedule_round
+from edgefed.world import build_world
+from edgefed_ledger.entries import Batch
+from edgefed_ledger.ledger import Ledger
+from edgefed_protocol import records
+from edgefed_protocol.endorser import Endorser
+from edgefed_protocol.genesis import GENESIS_FILE, make_genesis
+from edgefed_protocol.keys import LEDGER, load_keys, make_keys, node_name
+from edgefed_protocol.witness import Witness
+
+ROUND_SLOTS = 4
+
+
+class Rig:
+    def __init__(self, folder, preset="crowded", **changes):
+        small = {
+            "policy": "lru",
+            "training.rounds": 3,
+            "training.slots_per_round": ROUND_SLOTS,
+            "training.replicas": 2,
+            "evaluation.replicas": 1,
+            "evaluation.slots": 10_000,
+        }
+        changes = {key.replace("__", "."): value for key, value in changes.items()}
+        self.world = world = build_world(load_scenario(preset).changed(small | changes))
+        self.folder, self.path = folder, folder / "ledger.sqlite"
+        self.genesis = make_genesis(world, make_keys(folder / "members", world.nodes))
+        (folder / GENESIS_FILE).write_bytes(self.genesis.data)
+        self.endorsers = [
+            Endorser(world, self.genesis, self.keys(node_name(node))) for node in range(world.nodes)
+        ]
+        self.slot = 0
+        self._writer = FillWriter(world.catalogue.kinds)
+        self._open_phase(1)
+
+    def keys(self, name):
+        return load_keys(self.folder / "members" / name)
+
+    def ledger(self, path=None):
+        ledger = Ledger(path or self.path, self.genesis, self.keys(LEDGER), self.world.contract)
+        return contextlib.closing(ledger)
+
+    def witness(self, node):
+        name = node_name(node)
+        return Witness(self.folder / "checkpoints" / name, self.genesis, self.keys(name))
+
+    def clear(self, absent=()):
+        """Play the next slot. Returns its orders and its clearing."""
+        if self.slot == self.genesis.terms.training_slots:
+            self._open_phase(self.world.scenario.training.rounds + 1)
+        slot = self.slot - self._round.slots_before_phase
+        orders = [None if node.index in absent else node.order(slot) for node in self.nodes]
+        clearing = self.market.clear(slot, orders)
+        for node, fill in zip(self.nodes, self._writer.fills(clearing), strict=True):
+            if node.index not in absent:
+                node.settle(fill)
+        self.slot += 1
+        return orders, clearing
+
+    def endorse(self, orders, clearing, attempt=1, silent=()):
+        """The batch for the slot just played, whatever a dishonest broker did to its clearing."""
+        slot, fills = self.slot - 1, self._writer.fills(clearing)
+        present = [node for node, order in enumerate(orders) if order is not None]
+        endorsements = {
+            node: self.endorsers[node].endorse(attempt, slot, orders[node], fills[node])
+            for node in present
+            if node not in silent
+        }
+        return Batch(
+            attempt,
+            slot,
+            self.genesis.phase_of(slot),
+            records.encode_present(present, self.world.nodes),
+            records.encode_trades(clearing.trades),
+            records.encode_endorsements({node: own for node, own in endorsements.items() if own}),
+        )
+
+    def batch(self, attempt=1, absent=(), silent=()):
+        return self.endorse(*self.clear(absent), attempt, silent)
+
+    def cosign(self, ledger, nodes=None):
+        lines = {}
+        for node in range(self.world.nodes) if nodes is None else nodes:
+            witness = self.witness(node)
+            lines[node] = witness.cosign(ledger.checkpoint, ledger.consistency_proof(witness.size))
+        assert ledger.add_cosignatures(ledger.checkpoint, lines) == []
+
+    def record(self, slots):
+        """A ledger of honest slots that every node has cosigned."""
+        batches = [self.batch() for _ in range(slots)]
+        with self.ledger() as ledger:
+            ledger.open_attempt(1, 0)
+            ledger.commit(batches)
+            self.cosign(ledger)
+        return batches
+
+    def _open_phase(self, number):
+        self._round = schedule_round(self.world.scenario, number)
+        self.nodes = open_nodes(self.world, self._round, range(self.world.nodes))
+        self.market = self.world.open_market(self._round.replicas)
+        for node in self.nodes:
+            node.begin(self._round, {})
