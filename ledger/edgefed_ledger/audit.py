@@ -1,6 +1,5 @@
 """The audit: replay every entry from the genesis, trusting nothing else in the file."""
 
-import contextlib
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -14,8 +13,9 @@ from edgefed.contracts import MICRO, Contract
 from edgefed.errors import InputError
 from edgefed.schedule import Phase
 from edgefed_ledger.books import Books, Settlement
-from edgefed_ledger.entries import Batch, Entry, standing_slots, unseal
-from edgefed_ledger.store import LEDGER_FILE, Head, Store
+from edgefed_ledger.entries import Batch, Entry, unseal
+from edgefed_ledger.reader import Reader, ledger_path, open_reader
+from edgefed_ledger.store import Head
 from edgefed_protocol import merkle
 from edgefed_protocol.checkpoint import Checkpoint, open_checkpoint
 from edgefed_protocol.genesis import GENESIS_FILE, Genesis, load_genesis
@@ -96,18 +96,6 @@ class Audit:
         }
 
 
-def ledger_path(source: Path) -> Path:
-    """The ledger in a run's folder, or the file itself."""
-    return source if source.is_file() else source / LEDGER_FILE
-
-
-def stored_genesis(store: Store, head: Head) -> Genesis:
-    try:
-        return Genesis(head.genesis, f"The genesis in {store.path}")
-    except InputError as error:
-        raise LedgerError(str(error)) from None
-
-
 def audit_run(
     source: Path,
     contract: Contract | str | None = None,
@@ -132,17 +120,16 @@ def audit_run(
         kept[f"the checkpoint in {file}"] = file.read_bytes()
     if genesis_file is None and path.with_name(GENESIS_FILE).exists():
         genesis_file = path.with_name(GENESIS_FILE)
-    with contextlib.closing(Store(path)) as store:
-        head = store.head()
+    with open_reader(path) as reader:
+        head, genesis = reader.head, reader.genesis
         if genesis_file and load_genesis(genesis_file).data != head.genesis:
             raise LedgerError(f"The genesis in {path} is not the one in {genesis_file}.")
-        genesis = stored_genesis(store, head)
         claims = _claims(genesis, head, kept)
         if isinstance(contract, Contract):
             genesis.check_contract(contract)
         else:
             contract = genesis.load_contract(contract)
-        audit = _Replay(store, head, Books(genesis, contract), claims).run(progress)
+        audit = _Replay(reader, contract, claims).run(progress)
     audit.witnesses = len(kept)
     audit.unwitnessed_entries = head.size - max((claims[name].size for name in kept), default=0)
     return audit
@@ -169,19 +156,18 @@ def _claims(genesis: Genesis, head: Head, kept: Mapping[str, bytes]) -> dict[str
 
 class _Replay:
     def __init__(
-        self, store: Store, head: Head, books: Books, claims: Mapping[str, Checkpoint]
+        self, reader: Reader, contract: Contract, claims: Mapping[str, Checkpoint]
     ) -> None:
-        self._store, self._head, self._books = store, head, books
+        genesis = reader.genesis
+        self._store, self._head, self._books = reader.store, reader.head, Books(genesis, contract)
         self._claims: dict[int, list[tuple[str, bytes]]] = defaultdict(list)
         for name, claim in claims.items():
             self._claims[claim.size].append((name, claim.root))
         # Taken on trust for now, and compared with the replay at its end.
-        self._standing = {
-            opening.attempt: slots for opening, slots in standing_slots(head.openings, head.size)
-        }
-        genesis = books.genesis
-        contract = f"{genesis.terms.contract.name} {genesis.terms.contract.version}"
-        self._audit = Audit(genesis.id.hex(), contract, [], [])
+        self._standing = {opening.attempt: slots for opening, slots in reader.standing}
+        self._audit = Audit(
+            genesis.id.hex(), f"{contract.name}, version {contract.version}", [], []
+        )
         self._flows = np.zeros((2, genesis.nodes), object)  # a long run's sums may pass 64 bits
 
     def run(self, progress: Progress | None) -> Audit:
@@ -199,7 +185,9 @@ class _Replay:
                 if progress:
                     progress(position + 1, head.size)
             where = f"slot {books.next_slot} of attempt {books.attempt}"
-            for size, [(name, _), *_] in sorted(self._claims.items(), reverse=True):
+            if self._claims:
+                size = max(self._claims)
+                name, _ = self._claims[size][0]
                 raise LedgerError(
                     f"the ledger ends here, after {head.size:,} entries, but {name} covers "
                     f"{size:,}. Its tail was cut, or the file was rolled back to an older copy"

@@ -11,11 +11,15 @@ import typer
 
 from edgefed.errors import EdgefedError
 from edgefed_testbed.cli.compare import compare
+from edgefed_testbed.cli.evaluate import evaluate
 from edgefed_testbed.cli.explain import explain
+from edgefed_testbed.cli.ledger import ledger
+from edgefed_testbed.cli.report import report
 from edgefed_testbed.cli.reproduce import reproduce
 from edgefed_testbed.cli.run import run
 from edgefed_testbed.cli.solve import solve
 from edgefed_testbed.cli.trace import trace
+from edgefed_testbed.cli.watch import watch
 
 app = typer.Typer(
     help="A testbed for federated reinforcement learning at the network edge.",
@@ -25,10 +29,14 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(compare)
+app.command()(evaluate)
 app.command()(reproduce)
 app.command()(explain)
 app.command()(solve)
 app.command()(trace)
+app.add_typer(ledger, name="ledger")
+app.command()(report)
+app.command()(watch)
 
 
 def main() -> None:

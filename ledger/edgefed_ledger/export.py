@@ -1,0 +1,115 @@
+"""A ledger's standing trades as a table, in CSV or Parquet."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from edgefed.errors import RunError
+from edgefed.slot import OUTCOME_NAMES, TRADE, join_rows
+from edgefed_ledger.reader import EVERY_SLOT, Reader
+from edgefed_protocol.records import MARK_NAMES, PAID
+
+_CHUNK_TRADES = 200_000
+
+# Every text is from a list in this program, so no cell can be taken for a formula.
+_COLUMNS = """
+    slot,
+    trade,
+    attempt,
+    CASE WHEN slot < {training_slots} THEN 'train' ELSE 'evaluate' END AS phase,
+    replica,
+    {kinds}[kind + 1] AS kind,
+    buyer,
+    seller,
+    task,
+    size,
+    q,
+    price AS price_micro,
+    names AS candidates,
+    mark = {paid} AS paid,
+    CASE WHEN mark <> {paid} THEN {marks}[mark + 1] END AS void_cause
+"""
+
+
+class Selection(NamedTuple):
+    """Which trades to keep. An empty collection keeps all."""
+
+    nodes: Collection[int] = ()  # as buyer or seller
+    slots: range = EVERY_SLOT
+    kinds: Collection[int] = ()
+
+
+def export_trades(reader: Reader, selection: Selection, path: Path, scratch: Path) -> int:
+    """Write Parquet if the name ends in .parquet, or else CSV. Returns the number of trades."""
+    config: dict = {"memory_limit": "512MB", "threads": 2, "autoinstall_known_extensions": False}
+    columns = _COLUMNS.format(
+        training_slots=reader.genesis.terms.training_slots,
+        kinds=list(OUTCOME_NAMES),
+        marks=list(MARK_NAMES),
+        paid=PAID,
+    )
+    count = 0
+    try:
+        # Staged on disk, so that memory stays flat however long the ledger is.
+        with duckdb.connect(scratch / "trades.duckdb", config=config) as database:
+            database.execute("SET enable_progress_bar = false")
+            for number, chunk in enumerate(_chunks(reader, selection)):
+                database.register("chunk", chunk)
+                start = "INSERT INTO trades" if number else "CREATE TABLE trades AS"
+                database.execute(f"{start} SELECT * REPLACE (names::TEXT AS names) FROM chunk")
+                count += len(chunk["slot"])
+            table = database.sql(f"SELECT {columns} FROM trades")
+            if path.suffix.lower() == ".parquet":
+                table.write_parquet(str(path))
+            else:
+                table.write_csv(str(path))
+    except duckdb.Error as error:
+        raise RunError(f"Cannot write the table: {error}") from error
+    return count
+
+
+def _chunks(reader: Reader, selection: Selection) -> Iterator[dict[str, np.ndarray]]:
+    """Columns for a bounded number of trades at a time. The last chunk may be empty."""
+    tables, notes, count = [np.empty(0, TRADE)], [np.empty((4, 0), np.int64)], 0
+    for _, _, header, trades, marks in reader.slots(selection.slots):
+        wanted = np.ones(len(trades), np.bool_)
+        if nodes := list(selection.nodes):
+            wanted &= np.isin(trades["buyer"], nodes) | np.isin(trades["seller"], nodes)
+        if selection.kinds:
+            wanted &= np.isin(trades["kind"], list(selection.kinds))
+        index = np.flatnonzero(wanted)
+        tables.append(trades.take(index))
+        notes.append(
+            np.stack(np.broadcast_arrays(header.slot, index, header.attempt, marks[index]))
+        )
+        count += len(index) + 1
+        if count >= _CHUNK_TRADES:
+            yield _columns(reader, tables, notes)
+            tables, notes, count = tables[:1], notes[:1], 0
+    yield _columns(reader, tables, notes)
+
+
+def _columns(
+    reader: Reader, tables: list[np.ndarray], notes: list[np.ndarray]
+) -> dict[str, np.ndarray]:
+    trades = join_rows(tables, TRADE)
+    columns = dict(zip(("slot", "trade", "attempt", "mark"), np.hstack(notes), strict=True))
+    columns |= {name: trades[name].astype(np.int64) for name in TRADE.names or ()}
+    columns["names"] = _candidate_names(trades, reader.genesis.terms.neighbours)
+    return columns
+
+
+def _candidate_names(trades: np.ndarray, neighbours: list[list[int]]) -> np.ndarray:
+    """Each trade's candidates as text, such as "2 5 6". Few sets occur, and each is spelt once."""
+    bitmaps, bitmap_of = np.unique(trades["candidates"], return_inverse=True)
+    pairs, pair_of = np.unique(bitmap_of << 16 | trades["buyer"], return_inverse=True)
+    names = []
+    for pair in pairs.tolist():
+        bitmap, buyer = int(bitmaps[pair >> 16]), pair & 0xFFFF
+        own = neighbours[buyer] if buyer < len(neighbours) else []
+        named = sorted(node for place, node in enumerate(own) if bitmap >> place & 1)
+        names.append(" ".join(map(str, named)))
+    return np.array(names, object)[pair_of]
