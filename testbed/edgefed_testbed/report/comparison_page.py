@@ -1,0 +1,110 @@
+"""The page of a comparison."""
+
+import csv
+import json
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from edgefed.errors import InputError
+from edgefed_testbed.report import marks
+from edgefed_testbed.report.marks import chart
+from edgefed_testbed.report.page import Card, Page, Section, Spec, Tile
+from edgefed_testbed.report.records import spans
+
+COMPARISON_FILE = "comparison.json"
+
+Entries = dict[str, dict[str, Any]]  # by label
+
+_RATES = {
+    "own_hit_rate": "Own hit",
+    "shared_rate": "Shared",
+    "miss_rate": "Miss",
+    "late_rate": "Late",
+}
+
+
+def comparison_page(folder: Path) -> Page:
+    # Only a comparison's page waits for Altair.
+    from edgefed_testbed.experiments.comparison import cost_chart
+    from edgefed_testbed.experiments.jobs import FORMAT_VERSION
+
+    comparison = json.loads((folder / COMPARISON_FILE).read_bytes())
+    if comparison["version"] > FORMAT_VERSION:
+        raise InputError(f"{folder / COMPARISON_FILE} is from a later edgefed. Upgrade to read it.")
+    entries, seeds = comparison["policies"], comparison["seeds"]
+    spread = "The mean over seeds, with its 95% interval." if len(seeds) > 1 else "One seed."
+    costs = cost_chart(comparison)[0].to_dict(validate=False)
+    costs.pop("config", None)
+    served = [row for name, each in entries.items() for row in marks.served_rows(each, policy=name)]
+    bars = marks.served_stack("bar", marks.name_axis("policy", entries), along="x")
+    cards = [
+        Card("Cost in the evaluation", spread, costs),
+        Card(
+            "How requests were served",
+            "In the evaluation, as the mean over seeds.",
+            chart(served, bars, height={"step": 26}),
+        ),
+        Card(
+            "Figures", f"{spread} Ratios pair the runs by seed.", table=_table(entries), columns=12
+        ),
+    ]
+    sections = [Section("Results", cards)]
+    if curves := _learning_curves(folder / "curves.csv", entries):
+        note = "Training explores, so it costs more. Dashes are the policies that do not learn."
+        sections.append(Section("Learning", [Card("Learning curves", note, curves, columns=12)]))
+    scenario = (folder / "scenario.toml").read_text(encoding="utf-8")
+    sections.append(Section("Details", [Card("Scenario", code=scenario, columns=12)]))
+
+    policies = list(dict.fromkeys(each["policy"] for each in entries.values()))
+    facts = [folder.resolve().name, f"seed {seeds[0]}" + f" to {seeds[-1]}" * (len(seeds) > 1)]
+    facts += [f"sweeping {key}" for key in comparison["swept"]]
+    cheapest = sorted(entries, key=lambda label: entries[label]["cost"])[:6]
+    tiles = [
+        Tile(label, f"{entries[label]['cost']:.4g}", "cost per node and slot") for label in cheapest
+    ]
+    title = ", ".join(policies) if len(policies) <= 5 else f"{len(policies)} policies"
+    # Costs at different settings are no ranking.
+    return Page(
+        title, " · ".join(facts), "comparison", [] if comparison["swept"] else tiles, sections
+    )
+
+
+def _table(entries: Entries) -> list[list[str]]:
+    first = next(iter(entries.values()))["policy"]
+    rows = [["Policy", "Cost", f"Over {first}", *_RATES.values()]]
+    for label, each in entries.items():
+        ratio = each["cost_over"].get(first)
+        cost = _interval(each["cost"], each["cost_low"], each["cost_high"])
+        rates = (f"{each[key]:.1%}" for key in _RATES)
+        rows.append([label, cost, _interval(**ratio) if ratio else "", *rates])
+    return rows
+
+
+def _interval(mean: float, low: float | None, high: float | None) -> str:
+    from edgefed_testbed.experiments.intervals import Interval
+
+    return str(Interval(mean, low, high))
+
+
+def _learning_curves(path: Path, entries: Entries) -> Spec | None:
+    costs: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with path.open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            costs[row["label"]][int(row["round"])].append(float(row["cost"]))
+    if not costs:
+        return None
+    rows: list[dict[str, Any]] = []
+    for label, by_round in costs.items():
+        means = [fmean(by_seed) for by_seed in by_round.values()]
+        rows += [
+            {"policy": label, "round": span.stop, "cost": fmean(means[span])}
+            for span in spans(len(means), len(costs))
+        ]
+    levels = [
+        {"policy": name, "cost": each["cost"]}
+        for name, each in entries.items()
+        if name not in costs
+    ]
+    return marks.learning_chart(rows, levels, list(entries), max(row["round"] for row in rows))
