@@ -42,7 +42,7 @@ class Episode:
                 f"Observations hold every task kind, and agents × replicas × kinds is over "
                 f"{MAX_OBSERVED_TASKS:,}. Use fewer, or write an edgefed.Policy instead."
             )
-        self.slot = round_.slots.start
+        self.slot, self._end_slot = round_.slots.start, round_.slots.stop
         self.subareas = [Subarea(world, node, round_.phase, replicas) for node in agents]
         self._encoders = [Encoder(subarea.site, controls) for subarea in self.subareas]
         self._others = open_nodes(world, round_, sorted({*range(world.nodes)} - {*agents}))
@@ -51,6 +51,10 @@ class Episode:
         self._market, self._writer = world.open_market(replicas), FillWriter(kinds)
         self._observation_shape = replicas, len(agents), kinds, len(FEATURES)
         self._action_shape = replicas, len(agents), len(controls), kinds
+
+    @property
+    def finished(self) -> bool:
+        return self.slot >= self._end_slot
 
     def observe(self) -> np.ndarray:
         observations = np.zeros(self._observation_shape, np.float32)
@@ -119,12 +123,14 @@ class Arena:
 
     def reset(self, seed: int | None, rng: np.random.Generator, replicas: int) -> np.ndarray:
         """With the scenario's own seed, the requests are those that its runs train on."""
-        seed = int(rng.integers(2**63)) if seed is None else seed
+        seed = int(rng.integers(2**63) if seed is None else seed)
         changes = {"seed": seed, "training.replicas": replicas}
         # A shallow copy keeps the drawn world and its price tables; only the streams change.
         world = copy.copy(self.world)
         vars(world)["scenario"] = self.world.scenario.changed(changes)
-        round_ = Round(1, "train", replicas, range(self._slots), 0, 0)
+        # A trace's requests are fixed, so there the seed chooses where its loop is entered.
+        first = (seed - self.world.scenario.seed) % 2**31 if world.scenario.trace.path else 0
+        round_ = Round(1, "train", replicas, range(first, first + self._slots), first, 0)
         self._episode = Episode(world, round_, self.agents, self.controls)
         return self._episode.observe()
 
@@ -134,7 +140,7 @@ class Arena:
         results = self._episode.act(actions)
         costs = np.array([result.replica_cost for result in results]).T
         rewards = -costs if self._reward == "cost" else np.array([r.reward for r in results]).T
-        return Step(self._episode.observe(), rewards, costs, self._episode.slot >= self._slots)
+        return Step(self._episode.observe(), rewards, costs, self._episode.finished)
 
 
 def evaluate_agent(

@@ -1,4 +1,4 @@
-"""The look of every chart, the two usual kinds, and saving one without a network."""
+"""The two usual kinds of chart, and saving one without a network."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,30 +10,8 @@ import vl_convert
 from edgefed.storage import write_atomically
 from edgefed.tables.writer import csv_text
 from edgefed_testbed.experiments.intervals import Row
+from edgefed_testbed.theme import THEME
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and then Tol's.
-PALETTE = [
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444"),
-    *("#882255", "#999933", "#332288", "#999999"),
-]
-SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
-THEME: dict[str, Any] = {
-    "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # vl-convert carries the first
-    "background": "white",
-    "view": {"stroke": None, "continuousWidth": 400, "continuousHeight": 260},
-    "range": {"category": PALETTE, "symbol": SHAPES},
-    "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#555555", "offset": 10},
-    "axis": {
-        "labelFontSize": 11,
-        "titleFontSize": 12,
-        "titleFontWeight": "normal",
-        "gridColor": "#ececec",
-        "domainColor": "#888888",
-        "tickColor": "#888888",
-    },
-    "legend": {"labelFontSize": 12, "titleFontWeight": "normal", "labelLimit": 260},
-    "header": {"labelFontSize": 12, "labelFontWeight": "bold", "title": None},
-}
 MOST_MARKED_POINTS = 15
 
 
@@ -53,7 +31,10 @@ def line_chart(
     ticks = sorted({row[x.field] for row in rows})
     marked = len(ticks) <= MOST_MARKED_POINTS
     present = list(dict.fromkeys(row[series] for row in rows))
-    scale, legend = alt.Scale(domain=order or present), alt.Legend(values=present, title=None)
+    scale, legend = (
+        alt.Scale(domain=order or present),
+        alt.Legend(values=present, title=None, symbolOpacity=1),
+    )
     base = alt.Chart(alt.InlineData(values=_drawable(rows, y))).encode(
         alt.X(f"{x.field}:Q", title=x.title, scale=_scale(x, nice=False)).axis(
             values=ticks if marked else alt.Undefined, grid=False
@@ -61,6 +42,8 @@ def line_chart(
         alt.Color(f"{series}:N", scale=scale, legend=legend),
     )
     value = alt.Y(f"{y.field}:Q", title=y.title, scale=_scale(y, nice=not y.log))
+    if y.log:
+        value = value.axis(values=_log_ticks([row[y.field] for row in rows]), format="~g")
     layers = [base.mark_line(strokeWidth=1.8).encode(value)]
     if any(row.get("low") is not None for row in rows):
         band = base.mark_area(opacity=0.14).encode(alt.Y("low:Q", title=y.title), alt.Y2("high:Q"))
@@ -99,6 +82,13 @@ def save_figure(stem: Path, chart: alt.TopLevelMixin, rows: Sequence[Row]) -> No
 
 def _scale(axis: Axis, nice: bool) -> alt.Scale:
     return alt.Scale(type="log" if axis.log else "linear", zero=False, nice=nice, padding=8)
+
+
+def _log_ticks(values: Sequence[float]) -> list[float]:
+    """Powers of ten, and their doubles and halves where few powers are in range."""
+    positive = [value for value in values if value > 0] or [1.0]
+    steps = (1,) if max(positive) > 1000 * min(positive) else (1, 2, 5)
+    return [float(f"{step}e{power}") for power in range(-20, 20) for step in steps]
 
 
 def _drawable(rows: Sequence[Row], y: Axis) -> list[Row]:

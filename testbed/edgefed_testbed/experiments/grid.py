@@ -51,13 +51,17 @@ def plan_cells(
     ]
 
 
+def scenario_for(policy: str, source: str, assignments: Sequence[str]) -> Scenario:
+    """The scenario under a policy. A file's [agent] section is kept for the file's policy alone."""
+    written = load_scenario(source, [each for each in assignments if _agent_option(each) is None])
+    foreign = written.changed({"policy": policy}).policy != written.policy
+    return load_scenario(source, [*["agent={}"] * foreign, *assignments, f"policy={policy}"])
+
+
 def _scenario(source: str, name: str, options: set[str], shared: Sequence[str]) -> Scenario:
     policy, *own = name.split("@")
-    written = load_scenario(source, [each for each in shared if _agent_option(each) is None])
-    # A file's [agent] section was written for the file's policy, and would mislead any other.
-    foreign = written.changed({"policy": policy}).policy != written.policy
     settings = [each for each in shared if _agent_option(each) in (None, *options)]
-    return load_scenario(source, [*["agent={}"] * foreign, *settings, *own, f"policy={policy}"])
+    return scenario_for(policy, source, [*settings, *own])
 
 
 def _option_names(name: str) -> set[str]:

@@ -24,12 +24,13 @@ CURVES = ("cost", "reward", "loss")
 def simulation_job(scenario: Scenario) -> Job:
     """Check the scenario's plug-ins and options now, not in a worker an hour from now."""
     policy, market = load_policy(scenario.policy), scenario.market
-    validate(policy.Options, scenario.agent, f"[agent] of {scenario.policy}")
+    options = validate(policy.Options, scenario.agent, f"[agent] of {scenario.policy}")
     contract = load_contract(
         market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle
     )
     plugins = policy, type(load_aggregation(scenario.training)), type(contract)
-    document = scenario.model_dump(mode="json")
+    # With every option spelt out, a run that names a default is the same job as one that does not.
+    document = scenario.model_dump(mode="json") | {"agent": options.model_dump(mode="json")}
     files = {*_named_files(document), *(file for each in plugins for file in _source_files(each))}
     return Job(run_simulation, {"scenario": document}, tuple(sorted(files)))
 
