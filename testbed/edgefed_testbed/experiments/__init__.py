@@ -3,4 +3,6 @@
 # What `edgefed reproduce NAME` calls: a function from a Study to its claims.
 STUDIES = {
     "bicc": "edgefed_testbed.experiments.bicc:reproduce",
+    "mtfnn": "edgefed_testbed.experiments.mtfnn:reproduce",
+    "noma-cache": "edgefed_testbed.experiments.noma_cache:reproduce",
 }
