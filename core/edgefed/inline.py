@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from edgefed.errors import InputError
 from edgefed.federation import Federation, RoundRecord
 from edgefed.fills import FillWriter
 from edgefed.model import weights_for
@@ -75,9 +76,10 @@ def for_policy(world: World, policy: str | None = None, *, train: bool = True) -
 
 def initial_model(world: World) -> Arrays:
     """The untrained weights that every node starts from."""
-    if not load_policy(world.scenario.policy).learns:
+    policy = load_policy(world.scenario.policy)
+    if not policy.learns:
         return {}
-    indices = range(world.nodes if load_policy(world.scenario.policy).centralised else 1)
+    indices = range(world.nodes if policy.centralised else 1)
     return open_nodes(world, schedule_round(world.scenario, 1), indices)[0].policy.weights()
 
 
@@ -85,6 +87,13 @@ def simulate(scenario: Scenario | World, model: Arrays | None = None) -> Outcome
     """Train and evaluate the scenario's policy, or only evaluate it if a model is given."""
     world = scenario if isinstance(scenario, World) else build_world(scenario)
     world = for_policy(world, train=model is None)
+    if model is not None and load_policy(world.scenario.policy).learns:
+        for node in range(world.nodes):
+            if not weights_for(node, model):
+                raise InputError(
+                    f"The model has no weights for node {node}. One that was trained without "
+                    "aggregation fits only as many nodes as it was trained with."
+                )
     run = InlineRun(world, initial_model(world) if model is None else model)
     metrics = [row for record in run.rounds() for row in record.rows]
     return Outcome(run.federation.summary(), run.federation.model, metrics)

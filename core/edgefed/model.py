@@ -26,11 +26,11 @@ def weights_for(node: int, model: Arrays) -> Arrays:
     return own or {name: x for name, x in model.items() if not name.startswith("node-")}
 
 
-def save_model(path: Path, model: Arrays, policy: str) -> None:
-    save_arrays(path, "model", model, policy=policy)
+def save_model(path: str | Path, model: Arrays, policy: str) -> None:
+    save_arrays(Path(path), "model", model, policy=policy)
 
 
-def load_model(path: Path) -> tuple[Arrays, str]:
+def load_model(path: str | Path) -> tuple[Arrays, str]:
     """The weights, and the name of the policy that they belong to."""
-    model, notes = load_arrays(path, "model")
+    model, notes = load_arrays(Path(path), "model")
     return model, notes["policy"]

@@ -9,6 +9,7 @@ from edgefed_node.edge import Edge
 from edgefed_node.resident import attend
 from edgefed_protocol.flower import stand_alone
 from edgefed_protocol.member import Member
+from edgefed_protocol.outcome import reporting
 
 app = ClientApp()
 
@@ -31,7 +32,8 @@ def evaluate(message: Message, context: Context) -> Message:
 @app.query()
 def stay(message: Message, context: Context) -> Message:
     """The one message that Flower itself carries when rounds are resident."""
-    _attend(context)
+    with reporting():
+        _attend(context)
     return Message(RecordDict(), reply_to=message)
 
 

@@ -10,24 +10,20 @@ from flwr.app import Message
 from edgefed.errors import RunError
 from edgefed_node.stream import Stream
 from edgefed_protocol.flower import decode_message, encode_message
+from edgefed_protocol.reaching import DISPLACED, RECONNECT_PAUSE_S, reach_cloud
 from edgefed_protocol.wire.cloud_pb2 import FlowerMessage
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudStub
 
 logger = logging.getLogger(__name__)
 
-RECONNECT_PAUSE_S = 0.1
+MAX_DISPLACED = 10
 
 
 def attend(channel: grpc.Channel, handle: Callable[[Message], Message], patience_s: float) -> None:
     """Answer the cloud's messages until the run is over, reconnecting as often as it takes."""
+    displaced = 0
     while True:
-        try:
-            grpc.channel_ready_future(channel).result(patience_s)
-        except grpc.FutureTimeoutError:
-            raise RunError(
-                f"The cloud could not be reached for {patience_s:g} s. Check that it is running, "
-                "that its address is right, and that both have keys of the same run."
-            ) from None
+        reach_cloud(channel, patience_s)
         try:
             with Stream(CloudStub(channel).Attend) as stream:
                 while (invitation := stream.receive()) is not None:
@@ -37,5 +33,8 @@ def attend(channel: grpc.Channel, handle: Callable[[Message], Message], patience
         except grpc.RpcError as error:
             if error.code() == grpc.StatusCode.PERMISSION_DENIED:
                 raise RunError(f"The cloud refused this node: {error.details()}") from None
+            displaced += error.details() == DISPLACED
+            if displaced > MAX_DISPLACED:
+                raise RunError("Another process runs as this node. Stop one of the two.") from None
             logger.warning("Reconnecting to the cloud: %s", error.details())
             time.sleep(RECONNECT_PAUSE_S)

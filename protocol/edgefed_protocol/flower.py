@@ -1,4 +1,4 @@
-"""Every use of Flower's non-public modules."""
+"""Flower's messages. Only this module and `flower_http` use its non-public parts."""
 
 from flwr.app import Array, ArrayRecord, Message
 from flwr.common.serde import message_from_proto, message_to_proto

@@ -32,7 +32,7 @@ def unpack_invitation(content: RecordDict) -> tuple[Invitation, ArrayRecord]:
 
 
 def pack_update(update: Update, ticket: str) -> RecordDict:
-    metrics = asdict(update.tally) | {
+    metrics: dict = asdict(update.tally) | {
         "contribution": float(update.contribution),
         "samples": update.samples,
         "bought_from": update.bought_from,

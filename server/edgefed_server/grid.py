@@ -67,7 +67,7 @@ class RoundGrid(Grid):
         raise NotImplementedError("This grid offers get_node_ids and send_and_receive only.")
 
     set_run = create_message = push_messages = pull_messages = _unused
-    run = property(_unused)  # type: ignore[assignment]
+    run = property(_unused)
 
 
 class ResidentGrid(RoundGrid):

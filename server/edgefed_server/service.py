@@ -7,7 +7,9 @@ from typing import Any
 import grpc
 
 from edgefed_protocol.keys import Keys, node_index
+from edgefed_protocol.reaching import DISPLACED
 from edgefed_protocol.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.wire.cloud_pb2 import Nothing
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudServicer, add_CloudServicer_to_server
 from edgefed_server.link import Link
 
@@ -26,7 +28,7 @@ class Lobby:
     def admit(self, link: Link) -> None:
         # The older stream may belong to a process that died without closing it.
         if older := self._links.get(link.node):
-            older.close("the same node connected again")
+            older.close(DISPLACED)
         self._links[link.node] = link
         self._arrival.set()
 
@@ -50,6 +52,7 @@ class CloudService(CloudServicer):
     def __init__(self, nodes: int) -> None:
         self.attending, self.trading = Lobby(), Lobby()
         self._nodes = nodes
+        self._stopped = asyncio.Event()
 
     async def start(self, address: str, keys: Keys) -> int:
         self._server = grpc.aio.server(options=SERVER_OPTIONS)
@@ -62,6 +65,8 @@ class CloudService(CloudServicer):
         """With no cause, this tells the nodes that the run is over."""
         self.attending.close(cause)
         self.trading.close(cause or "the run is over")
+        self._cause = cause
+        self._stopped.set()
         await self._server.stop(grace=1.0)
 
     async def Attend(self, _: Any, context: Any) -> None:
@@ -69,6 +74,12 @@ class CloudService(CloudServicer):
 
     async def Trade(self, _: Any, context: Any) -> None:
         await self._serve(self.trading, context)
+
+    async def AwaitEnd(self, _: Nothing, context: Any) -> Nothing:
+        await self._stopped.wait()
+        if self._cause:
+            await context.abort(grpc.StatusCode.ABORTED, self._cause)
+        return Nothing()
 
     async def _serve(self, lobby: Lobby, context: Any) -> None:
         node = node_index(peer_name(context))

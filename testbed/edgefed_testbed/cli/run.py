@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.launch.request import RuntimeName, new_request, resume_request
+from edgefed_testbed.launch import RuntimeName
 
 
 def run(
@@ -34,6 +34,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Train and evaluate a policy, settle its trades, and audit the ledger."""
+    from edgefed_testbed.launch.request import new_request, resume_request
+
     named = [f"{key}={x}" for key, x in (("policy", policy), ("seed", seed)) if x is not None]
     make_request = resume_request if resume else new_request
     request = make_request(scenario, [*(assignments or []), *named], out, runtime)

@@ -4,20 +4,21 @@ import os
 import shlex
 import shutil
 import sys
-import time
 from functools import partial
 from typing import Any
 
 from edgefed.errors import RunError
 from edgefed.runfolder import RunFolder
 from edgefed.world import World
+from edgefed_testbed.launch import RuntimeName
 from edgefed_testbed.launch.baselines import load_baselines
 from edgefed_testbed.launch.conclude import conclude
 from edgefed_testbed.launch.inline import run_inline
 from edgefed_testbed.launch.prepare import claim_folder, resolve_world
 from edgefed_testbed.launch.progress import Progress
-from edgefed_testbed.launch.request import Request, RuntimeName
+from edgefed_testbed.launch.request import Request
 from edgefed_testbed.launch.supervisor import Supervisor
+from edgefed_testbed.report.html import render
 
 WATCH_EVERY_S = 0.25
 
@@ -29,7 +30,7 @@ def launch(request: Request) -> dict[str, Any]:
         try:
             if not run.summary.exists():
                 _play(request.runtime, world, run)
-            summary = conclude(world, run, time.monotonic() - request.asked_s)
+            summary = conclude(world, run, request.asked_s)
         except KeyboardInterrupt:
             resume = shlex.join(["edgefed", "run", "--resume", "--out", str(run.path)])
             print(f"Stopped. To carry on: {resume}", file=sys.stderr)
@@ -67,3 +68,4 @@ def _start_members(
 def _in_background(world: World, run: RunFolder) -> None:
     os.nice(10)
     load_baselines(world, run)
+    render(None)  # bundles the report's scripts, the first time on a machine

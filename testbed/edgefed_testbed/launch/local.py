@@ -6,6 +6,7 @@ from functools import partial
 from edgefed.runfolder import RunFolder
 from edgefed.world import World
 from edgefed_ledger import service as ledger_service
+from edgefed_ledger.ledger import create_ledger
 from edgefed_node import app as node_app
 from edgefed_node.rehearsal import rehearse
 from edgefed_protocol.endorser import Endorser
@@ -48,7 +49,9 @@ def loopback_members(world: World, run: RunFolder) -> dict[str, Member]:
 def start_local(world: World, run: RunFolder, supervisor: Supervisor) -> None:
     """Start every member. The run is over when the process named `cloud` ends."""
     members = loopback_members(world, run)
-    supervisor.start(LEDGER, partial(serve_member, members.pop(LEDGER)))
+    ledger = members.pop(LEDGER)
+    create_ledger(run.ledger, ledger.genesis, ledger.keys)  # so that any Ctrl-C leaves one
+    supervisor.start(LEDGER, partial(serve_member, ledger))
     # Loaded here, the compiled rules are shared by every fork. Evaluation, because a process
     # that has run torch's autograd cannot fork on a machine with a GPU.
     node = members["node-0"]

@@ -17,7 +17,8 @@ from edgefed.schedule import schedule_round
 from edgefed.settings import validate
 from edgefed.storage import write_atomically
 from edgefed.world import World, build_world, load_world, save_world
-from edgefed_testbed.launch.request import Request, RuntimeName
+from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch.request import Request
 
 
 def resolve_world(request: Request) -> World:

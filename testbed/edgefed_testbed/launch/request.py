@@ -2,17 +2,11 @@
 
 import time
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 
 from edgefed.errors import InputError
 from edgefed.scenario import Scenario, load_scenario
-
-
-class RuntimeName(StrEnum):
-    LOCAL = "local"
-    FLOWER = "flower"
-    INLINE = "inline"
+from edgefed_testbed.launch import RuntimeName
 
 
 @dataclass(frozen=True)

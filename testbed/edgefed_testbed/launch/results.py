@@ -8,6 +8,7 @@ from rich.table import Table
 
 from edgefed.runfolder import RunFolder
 from edgefed_testbed.launch.baselines import UNTRAINED
+from edgefed_testbed.report import REPORT_FILE
 
 MAX_NODE_ROWS = 16
 _RATES = {
@@ -31,6 +32,7 @@ def print_results(summary: dict[str, Any], run: RunFolder) -> None:
         )
         console.print(f"Ledger verified: {verdict}.", style="green")
     console.print(f"Finished in {summary['wall_s']:.0f} s. Results: {run.path}", soft_wrap=True)
+    console.print(f"Open {run.path / REPORT_FILE} to see the run.", soft_wrap=True)
 
 
 def _table(title: str, *headings: str) -> Table:

@@ -1,0 +1,22 @@
+"""Run every benchmark in turn, or those named: `python benchmarks/all.py run ledger`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+NAMES = ["run", "scale", "simulator", "commands", "ledger", "rounds", "traces", "access", "agents"]
+
+
+def main() -> None:
+    failed = []
+    for name in sys.argv[1:] or NAMES:
+        print(f"\n== {name}", flush=True)
+        script = Path(__file__).with_name(f"{name}.py")
+        if subprocess.run([sys.executable, script], check=False).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"Did not finish: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
