@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from edgefed.errors import InputError
@@ -18,6 +19,7 @@ class Column(NamedTuple):
     required: bool = False  # must exist and have a value in every row
 
 
+@lru_cache(maxsize=4096)
 def fold(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading.casefold())
 

@@ -55,6 +55,11 @@ class Table:
             arrays[name] = np.where(np.ma.getmaskarray(fetched[name]), blank, fetched[name])
         return arrays
 
+    def column(self, expression: str) -> np.ndarray:
+        """An SQL expression on `cells`, for every row. Threads may call this together."""
+        with self.database.cursor() as cursor:
+            return cursor.execute(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
+
     def error(self, index: int, cause: str) -> InputError:
         """An error that says where the row with this index is in the file."""
         return InputError(f"{self.layout.path}, {self.layout.place(index)}: {cause}")
@@ -99,24 +104,30 @@ class Table:
             self.database.execute(f"CREATE TABLE raw AS FROM {self._filled()}")
 
     def _parse(self, source: str) -> None:
-        values = []
+        # In two steps, as DuckDB would otherwise parse a cell again for each check of it.
+        values, checked = [], []
         for column in self._columns:
-            value = f"nullif(trim({self._cell(column)}), '')"
-            if column.kind != "text":
-                value = self._value(column, self.spellings[column.name])
-                value = (
-                    f"CASE WHEN {self._sound(column, value)} THEN {value} "
-                    f"WHEN {self._written(column)} THEN error('unreadable') END"
-                )
-            values.append(f'{value} AS "{column.name}"')
-        query = f"CREATE TABLE cells AS SELECT {', '.join(values)} FROM {source}"
+            name = f'"{column.name}"'
+            if column.kind == "text":
+                checked.append(f"nullif({_trimmed(self._cell(column))}, '') AS {name}")
+                continue
+            value = f"parsed_{len(values)}"
+            values.append(f"{self._value(column, self.spellings[column.name])} AS {value}")
+            checked.append(
+                f"CASE WHEN {self._sound(column, value)} THEN {value} "
+                f"WHEN {self._written(column)} THEN error('unreadable') END AS {name}"
+            )
+        parsed = f"SELECT {', '.join(['*', *values])} FROM {source}"
+        query = f"CREATE TABLE cells AS SELECT {', '.join(checked)} FROM ({parsed})"
         [(self.rows,)] = self.database.execute(query).fetchall()
 
     def _filled(self) -> str:
         """The file without its empty rows."""
         if self.layout.separator is None:
             return self.layout.scan
-        cells = " ".join(f"WHEN trim(c{i}) <> '' THEN true" for i in range(len(self.layout.types)))
+        cells = " ".join(
+            f"WHEN {_trimmed(f'c{i}')} <> '' THEN true" for i in range(len(self.layout.types))
+        )
         return f"(FROM {self.layout.scan} WHERE CASE {cells} ELSE false END)"
 
     def _cell(self, column: Column) -> str:
@@ -149,7 +160,7 @@ class Table:
 
     @staticmethod
     def _sound(column: Column, value: str) -> str:
-        return f"{value} % 1 = 0" if column.kind == "whole" else f"isfinite({value})"
+        return f"isfinite({value})" + f" AND {value} = floor({value})" * (column.kind == "whole")
 
     def _example(self, column: Column) -> str:
         query = f"SELECT {self._cell(column)} FROM {self.layout.scan} WHERE {self._written(column)}"
@@ -249,6 +260,11 @@ def open_table(
             except duckdb.Error as error:
                 raise InputError(f"Cannot read {path}: {_cause(error)}") from None
             yield table
+
+
+def _trimmed(cell: str) -> str:
+    # trim() is several times slower than looking for something to trim.
+    return f"CASE WHEN {cell} LIKE ' %' OR {cell} LIKE '% ' THEN trim({cell}) ELSE {cell} END"
 
 
 def _cause(error: duckdb.Error) -> str:

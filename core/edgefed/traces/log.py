@@ -1,18 +1,20 @@
 """Reading a request log into arrays, in order of time."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from edgefed.compiled import compiled
 from edgefed.errors import InputError
 from edgefed.scenario import MAX_KINDS
 from edgefed.tables.columns import fold
 from edgefed.tables.reader import Column, Table, open_table
+from edgefed.traces.numbering import UNKNOWN, number_keys
 from edgefed.traces.settings import Trace
 
-UNKNOWN = -1
 MAX_SIZE_BITS = 10**11
 MAX_CYCLES = 10**13
 
@@ -50,6 +52,12 @@ class Labels(NamedTuple):
     hashes: np.ndarray  # uint64: half of the name's MD5, so equal on any machine
 
 
+class _Sorting(NamedTuple):
+    order: np.ndarray  # the file's rows, earliest first; equal times keep their order
+    times: np.ndarray | None
+    unsorted_rows: int
+
+
 @dataclass(frozen=True, eq=False)
 class Log:
     path: Path
@@ -84,36 +92,35 @@ def read_log(trace: Trace) -> Log:
         for name in factors.keys() - {"cycles"}:
             columns[name] += ", in bits" if factors[name] == 1 else ", in bytes"
 
-        time_s, order, unsorted_rows = None, None, 0
         if "time" in table.headings:
             table.require("time", "time IS NOT NULL", "given, to put the request in a slot")
-            time_s = table.database.execute("SELECT time FROM cells").fetchnumpy()["time"]
-            if unsorted_rows := int((time_s[1:] < time_s[:-1]).sum()):
-                order = np.argsort(time_s, kind="stable")
-                time_s = time_s[order]
+
+        # Each column has steps that use one core, so the columns go side by side.
+        with ThreadPoolExecutor(3) as pool:
+            sorting = pool.submit(_sort_by_time, table)
+            labels = {
+                name: pool.submit(_labels, table, name, sorting)
+                for name in ("object", "client", "node")
+                if name in table.headings
+            }
+            order, time_s, unsorted_rows = sorting.result()
+            objects = labels["object"].result()
+            sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
+            for name, factor in factors.items():
+                values = table.column(f"coalesce({name}, {UNKNOWN})")
+                sizes[name] = _largest(objects.codes, values, order, resized) * factor
+            clients, nodes = (
+                labels[n].result() if n in labels else None for n in ("client", "node")
+            )
+
+        if time_s is not None:
             unit_s = _time_unit_s(table, trace, time_s[-1])
-            time_s = (time_s - time_s[0]) * unit_s
+            time_s -= time_s[0]
+            time_s *= unit_s
             spelling = table.spellings["time"].name
             columns["time"] += f", as {spelling}" + f" of {unit_s:g} s" * ("numbers" in spelling)
-
-        extremes = [f"max({name}) * {factor} AS {name}" for name, factor in factors.items()]
-        changes = " OR ".join(f"min({name}) < max({name})" for name in factors) or "false"
-        objects, facts = _labels(
-            table, "object", order, *extremes, f"({changes}) IS true AS resized"
-        )
-        clients, nodes = (
-            _labels(table, name, order)[0] if name in table.headings else None
-            for name in ("client", "node")
-        )
         unused = [each for each in table.layout.headings if each not in table.headings.values()]
 
-    if len(objects.names) > MAX_KINDS:
-        raise InputError(
-            f"{path} names {len(objects.names):,} objects, and the limit is {MAX_KINDS:,}. "
-            "Keep a sample of the objects, or a shorter period."
-        )
-    objects, old_codes = _by_first_request(objects)
-    sizes = {name: np.ma.filled(facts[name], np.nan)[old_codes] for name in factors}
     return Log(
         path,
         objects,
@@ -125,7 +132,7 @@ def read_log(trace: Trace) -> Log:
         columns,
         list(filter(None, unused)),
         unsorted_rows,
-        int(facts["resized"].sum()),
+        int(resized.sum()),
     )
 
 
@@ -153,31 +160,47 @@ def _time_unit_s(table: Table, trace: Trace, latest: float) -> float:
     return next((unit_s for unit_s in (1.0, 1e-3, 1e-6) if latest * unit_s < 1e11), 1e-9)
 
 
-def _labels(
-    table: Table, column: str, order: np.ndarray | None, *aggregates: str
-) -> tuple[Labels, dict[str, np.ndarray]]:
-    """Number a column's distinct values, and compute these SQL aggregates for each."""
-    selected = ", ".join([f"{column} AS name", f"md5_number_lower({column}) AS hash", *aggregates])
-    table.database.execute(
-        f"CREATE OR REPLACE TABLE labels AS SELECT {selected} FROM cells "
-        f"WHERE {column} IS NOT NULL GROUP BY {column}"
-    )
-    facts = table.database.execute("FROM labels").fetchnumpy()
-    # A join returns its rows in any order.
-    joined = table.database.execute(
-        "SELECT cells.rowid::INTEGER AS row, labels.rowid::INTEGER AS code "
-        f"FROM cells JOIN labels ON cells.{column} = labels.name"
-    ).fetchnumpy()
-    codes = np.full(table.rows, UNKNOWN, np.int32)
-    codes[joined["row"]] = joined["code"]
-    return Labels(codes if order is None else codes[order], facts["name"], facts["hash"]), facts
+def _sort_by_time(table: Table) -> _Sorting:
+    if "time" not in table.headings:
+        return _Sorting(np.arange(table.rows, dtype=np.int32), None, 0)
+    times = table.column("time")
+    order = np.argsort(times, kind="stable").astype(np.int32)
+    return _Sorting(order, times[order], int(np.count_nonzero(times[1:] < times[:-1])))
 
 
-def _by_first_request(labels: Labels) -> tuple[Labels, np.ndarray]:
-    first = np.full(len(labels.names), len(labels.codes), np.int32)
-    np.minimum.at(first, labels.codes, np.arange(len(labels.codes), dtype=np.int32))
-    old_codes = np.argsort(first)
-    new_codes = np.empty(len(first), np.int32)
-    new_codes[old_codes] = np.arange(len(first))
-    renumbered = Labels(new_codes[labels.codes], labels.names[old_codes], labels.hashes[old_codes])
-    return renumbered, old_codes
+def _labels(table: Table, column: str, sorting: Future[_Sorting]) -> Labels:
+    # Ten million strings are too many for Python, so 64-bit keys stand in for them. Even among
+    # MAX_KINDS names, two share a key in under one log in a million. DuckDB's hash mixes a
+    # string's 8-byte words lightly, so the key also covers the string shifted against them.
+    key = f"if({column} IS NULL, 0, hash({column}, '...' || {column}))::UBIGINT"
+    keys, order = table.column(key), sorting.result().order
+    keys = keys[order]
+    codes, first_rows = number_keys(keys, MAX_KINDS)
+    del keys
+    if len(first_rows) > MAX_KINDS:
+        raise InputError(
+            f"{table.layout.path} names more than the limit of {MAX_KINDS:,} {column}s. "
+            "Keep a sample of them, or a shorter period."
+        )
+    with table.database.cursor() as cursor:
+        cursor.register("firsts", {"row": order[first_rows], "code": np.arange(len(first_rows))})
+        found = cursor.execute(
+            f"SELECT code, {column} AS name, md5_number_lower({column}) AS hash "
+            "FROM cells JOIN firsts ON cells.rowid = firsts.row"
+        ).fetchnumpy()
+    by_code = np.argsort(found["code"])
+    return Labels(codes, found["name"][by_code], found["hash"][by_code])
+
+
+@compiled
+def _largest(
+    codes: np.ndarray, values: np.ndarray, order: np.ndarray, resized: np.ndarray
+) -> np.ndarray:
+    """Each object's largest known value, or NaN. Marks in `resized` those with several."""
+    largest = np.full(len(resized), np.nan)
+    for row, code in enumerate(codes):
+        value = values[order[row]]
+        if value != UNKNOWN and value != largest[code]:
+            resized[code] |= not np.isnan(largest[code])
+            largest[code] = np.fmax(largest[code], value)
+    return largest

@@ -11,7 +11,8 @@ from edgefed.errors import InputError
 from edgefed.scenario import Scenario
 from edgefed.seeds import generator
 from edgefed.storage import Arrays
-from edgefed.traces.log import UNKNOWN, Log
+from edgefed.traces.log import Log
+from edgefed.traces.numbering import UNKNOWN
 from edgefed.traces.settings import Trace
 
 MAX_SLOTS = 10**7

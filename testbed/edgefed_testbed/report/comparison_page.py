@@ -36,6 +36,8 @@ def comparison_page(folder: Path) -> Page:
     entries, seeds = comparison["policies"], comparison["seeds"]
     spread = "The mean over seeds, with its 95% interval." if len(seeds) > 1 else "One seed."
     costs = cost_chart(comparison)[0].to_dict(validate=False)
+    height = max(26 * len(entries), 200)
+    costs["height"] = height
     costs.pop("config", None)
     served = [row for name, each in entries.items() for row in marks.served_rows(each, policy=name)]
     bars = marks.served_stack("bar", marks.name_axis("policy", entries), along="x")
@@ -44,7 +46,7 @@ def comparison_page(folder: Path) -> Page:
         Card(
             "How requests were served",
             "In the evaluation, as the mean over seeds.",
-            chart(served, bars, height={"step": 26}),
+            chart(served, bars, height=height),
         ),
         Card(
             "Figures", f"{spread} Ratios pair the runs by seed.", table=_table(entries), columns=12
@@ -52,7 +54,7 @@ def comparison_page(folder: Path) -> Page:
     ]
     sections = [Section("Results", cards)]
     if curves := _learning_curves(folder / "curves.csv", entries):
-        note = "Training explores, so it costs more. Dashes are the policies that do not learn."
+        note = "In training, policies still explore. Dashes are the policies that do not learn."
         sections.append(Section("Learning", [Card("Learning curves", note, curves, columns=12)]))
     scenario = (folder / "scenario.toml").read_text(encoding="utf-8")
     sections.append(Section("Details", [Card("Scenario", code=scenario, columns=12)]))

@@ -65,7 +65,7 @@ def learning_chart(
     wide = bool(costs) and 0 < 10 * min(costs) < max(costs)
     scale = {"type": "log", "nice": False, "padding": 12} if wide else {"zero": True}
     shared = {
-        "y": quantity("cost", COST_TITLE, scale=scale, axis={"format": "~g", "tickCount": 6}),
+        "y": quantity("cost", COST_TITLE, scale=scale, axis={"format": ".3~r", "tickCount": 6}),
         "color": {"field": "policy", "scale": {"domain": policies}, "legend": {"title": None}},
     }
     line = layer(

@@ -19,12 +19,15 @@ from edgefed_testbed.report.marks import (
 from edgefed_testbed.report.page import Spec
 from edgefed_testbed.report.records import MOST_CELLS, Run
 
-MAP_HEIGHT = 520
+MAP_HEIGHT = 560
 MOST_FLOWS = 300
 TIMES = {"computing": "compute_s", "communicating": "comm_s", "waiting": "wait_s"}
 
 
 def net_credits(run: Run) -> np.ndarray:
+    # A node cannot report the rounds that it dropped out of, but the ledger has them.
+    if audited := run.audit.get("nodes"):
+        return np.array([each["balance"] for each in audited])
     return np.nansum(run.metrics["earned"] - run.metrics["spent"], axis=0)
 
 
@@ -89,7 +92,7 @@ def cache_grid(run: Run) -> Spec:
         ]
     # Rows go by rank, so that a name is only ever a label and never a key.
     axis = {"labelExpr": "names[datum.value]", "labelLimit": 190, "labelFontSize": 10}
-    axis |= {"ticks": False, "domain": False, "labelPadding": 6, "grid": True}
+    axis |= {"ticks": False, "domain": False, "labelPadding": 6, "grid": True, "zindex": 0}
     colours = {"domain": ["the only copy", "one of several"], "range": [GREEN, "#56B4E9"]}
     x = node_axis(run.nodes)
     x["scale"]["paddingInner"] = 0.12
@@ -148,7 +151,8 @@ def trade_map(run: Run) -> Spec:
         ]
     }
     radius = min(max(45 / run.nodes**0.4, 3), 15)
-    chosen = "!length(pointed.node || []) || "
+    unpointed = "!length(pointed.node || [])"
+    its_own = "indexof([datum.seller, datum.buyer], pointed.node[0]) >= 0"
     flows = layer(
         "trail",
         {"color": "#44505e"},
@@ -156,13 +160,7 @@ def trade_map(run: Run) -> Spec:
         detail={"field": "flow"},
         order={"field": "step"},
         size=quantity("width", scale={"domain": [0, 1], "range": [0.4, radius * 0.9]}, legend=None),
-        opacity={
-            "condition": {
-                "test": f"{chosen}datum.seller == pointed.node[0] || datum.buyer == pointed.node[0]",
-                "value": 0.42,
-            },
-            "value": 0.04,
-        },
+        opacity={"condition": {"test": f"{unpointed} || {its_own}", "value": 0.42}, "value": 0.04},
         tooltip=tooltip(seller="d", buyer="d", trades=",d"),
     )
     reach = float(np.abs(credits).max()) or 1.0

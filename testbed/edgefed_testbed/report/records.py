@@ -1,6 +1,7 @@
 """What a run has written so far."""
 
 import csv
+import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from edgefed.runfolder import METRIC_COLUMNS, SUMMARY_VERSION, RunFolder
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.world import load_world
 
-MOST_OBJECTS = 40
+MOST_OBJECTS = 50
 MOST_POINTS = 120  # along an axis of rounds
 MOST_CELLS = 4_000  # in a chart of nodes × rounds
 
@@ -34,10 +35,15 @@ class Run:
     metrics: dict[str, np.ndarray]  # each [round - 1, node]; NaN where there is no value
     events: list[dict[str, Any]]
     summary: dict[str, Any]  # empty until the run has finished
+    baselines: dict[str, dict[str, float]]
 
     @property
     def scenario(self) -> Scenario:
         return self.setting.scenario
+
+    @property
+    def audit(self) -> dict[str, Any]:
+        return self.summary.get("audit") or {}
 
     @property
     def nodes(self) -> int:
@@ -59,7 +65,11 @@ def read_run(folder: RunFolder) -> Run:
     stamp = folder.world.stat().st_mtime_ns, folder.scenario.stat().st_mtime_ns
     setting = _read_setting(folder, stamp)
     metrics = _read_metrics(folder.metrics, setting.scenario)
-    return Run(folder.path.resolve().name, setting, metrics, folder.read_events(), summary)
+    baselines = summary.get("baselines", {})
+    if not baselines and (early := folder.checkpoints("baselines.json")).exists():
+        baselines = json.loads(early.read_bytes())  # worked out while the run trains
+    name = folder.path.resolve().name
+    return Run(name, setting, metrics, folder.read_events(), summary, baselines)
 
 
 def mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:

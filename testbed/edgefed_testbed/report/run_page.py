@@ -46,14 +46,15 @@ def _status(run: Run) -> str:
     rounds = run.scenario.training.rounds
     if run.summary:
         return "finished"
+    if run.events and run.events[-1]["event"] == "run failed":
+        return f"failed after {_count(run.rounds_done, 'round')}"
     if run.rounds_done >= rounds:
         return "evaluation not finished"
     return f"{run.rounds_done:,} of {rounds:,} rounds done"
 
 
 def _baseline_costs(run: Run) -> dict[str, float]:
-    baselines = run.summary.get("baselines") or {}
-    costs = {name: each["cost"] for name, each in baselines.items() if name != run.scenario.policy}
+    costs = {name: each["cost"] for name, each in run.baselines.items()}
     return dict(sorted(costs.items(), key=lambda entry: -entry[1]))
 
 
@@ -63,21 +64,23 @@ def _tiles(run: Run) -> list[Tile]:
     latest = run.summary or {name: mean(values[-1]) for name, values in run.metrics.items()}
     when = "in the evaluation" if run.summary else f"in round {run.rounds_done}"
     tiles = [Tile(marks.COST_TITLE, f"{latest['cost']:.4g}", when)]
-    if baselines := _baseline_costs(run):
+    if run.summary and (baselines := _baseline_costs(run)):
         name, cost = baselines.popitem()
         change = f"{latest['cost'] / cost - 1:+.1%}" if cost else f"{latest['cost']:+.3g}"
-        tiles.append(Tile("Against the best baseline", change, f"{name} costs {cost:.4g}"))
+        tiles.append(Tile("Over best baseline", change, f"{name} costs {cost:.4g}"))
+    if latest["device_cost"]:
+        tiles.append(Tile("Device cost", f"{latest['device_cost']:.4g}", "per node and slot"))
     own, shared = latest["own_hit_rate"], latest["shared_rate"]
-    trades = int(np.nansum(run.metrics["trades"]))
+    trades = run.summary.get("trades", int(np.nansum(run.metrics["trades"])))
     tiles += [
         Tile("Served from a cache", f"{own + shared:.1%}", f"{own:.0%} own, {shared:.0%} shared"),
-        Tile("Late", f"{latest['late_rate']:.1%}", "over a time or energy limit"),
-        Tile("Trades", f"{trades:,}", "in all rounds and replicas"),
+        Tile("Late", f"{latest['late_rate']:.1%}", "of requested kinds"),
+        Tile("Trades", f"{trades:,}", "in the whole run"),
     ]
-    if audit := run.summary.get("audit"):
-        failed = "error" in audit
-        verdict = "failed" if failed else "passed"
-        tiles.append(Tile("Audit", verdict, "of the ledger", "bad" if failed else "good"))
+    if run.audit.get("verified"):
+        tiles.append(Tile("Audit", "passed", "of the ledger", "good"))
+    elif run.audit:
+        tiles.append(Tile("Audit", "failed", "of the ledger", "bad"))
     if "wall_s" in run.summary:
         events = _count(len(run.events), "event") if run.events else "no failures"
         tiles.append(Tile("Wall time", f"{run.summary['wall_s']:,.1f} s", events))
@@ -92,7 +95,7 @@ def _learning(run: Run) -> list[Card]:
         final.chart = _cost_bars(run, baselines)
     if not trains:
         return [final]
-    note = "Training explores, so it costs more than the frozen policy."
+    note = "In training, the policy still explores."
     note += " Dashes are the baselines' costs in the evaluation." * bool(baselines)
     cards = [
         Card("Learning curve", note, round_charts.learning_curve(run, baselines), columns=8),
@@ -201,7 +204,7 @@ def _failures(run: Run) -> Card:
     if not (rows or notes):
         notes.append("None." if run.summary else "None so far.")
     table = [["Time (UTC)", "Round", "Event", "Who", "Details"], *rows] if rows else []
-    return Card("Failures", " ".join(notes), table=table, columns=8)
+    return Card("Failures and other events", " ".join(notes), table=table, columns=8)
 
 
 def _event_row(event: dict[str, Any]) -> list[str]:
@@ -214,18 +217,23 @@ def _event_row(event: dict[str, Any]) -> list[str]:
 
 
 def _audit(run: Run) -> Card:
-    card, audit = Card("Audit", columns=4), run.summary.get("audit")
+    card, audit = Card("Audit", columns=4), run.audit
     if not run.summary:
         card.note = "The ledger is audited when the run ends."
     elif not audit:
-        card.note = "This run records no audit. The inline runtime keeps no ledger."
-    elif "error" in audit:
+        card.note = "None is on record. The inline runtime keeps no ledger."
+    elif not audit.get("verified"):
         card.note = f"Failed: {audit['error']}"
     else:
         card.note = "Passed when the run ended. To check again: edgefed ledger verify DIR"
         # Lists by node are in the charts of balances.
-        facts = [(key, value) for key, value in audit.items() if not isinstance(value, list | dict)]
-        card.table = [["Fact", "Value"], *([_words(key), _shown(value)] for key, value in facts)]
+        facts = [
+            [_words(key), _shown(value)]
+            for key, value in audit.items()
+            if not isinstance(value, list | dict | bool)
+        ]
+        causes = [[f"void: {cause}", f"{n:,}"] for cause, n in audit.get("void_causes", {}).items()]
+        card.table = [["Fact", "Value"], *facts, *causes]
     return card
 
 

@@ -1,0 +1,91 @@
+"""Reading a large log beside DuckDB's own scan and sort, and slot time against catalogue size."""
+
+import multiprocessing
+import resource
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import duckdb
+import numpy as np
+from harness import best_seconds, report
+
+from edgefed.scenario import load_scenario
+
+REQUESTS = 10_000_000
+SLOTS, SLOT_REQUESTS = 1_200, 175
+
+
+def write_log(path: Path, requests: int, shuffled: bool) -> None:
+    """A day of a busy site: up to a million URLs with a long tail, and 100,000 clients."""
+    # Servers log a request when it ends, so even an orderly log is a little out of order.
+    place = f"hash(i, 'time') % {requests}" if shuffled else "i + hash(i, 'time') % 50"
+    duckdb.sql(f"""
+        COPY (
+            SELECT round(1.7e9 + ({place}) * 86400 / {requests}, 3) AS time,
+                'u' || hash(i, 'client') % 100000 AS client,
+                '/media/' || rank || '.jpg' AS url,
+                1000 + hash(rank) % 99000 AS size
+            FROM (SELECT i, (1e6 ** (hash(i) / 2 ** 64))::INTEGER AS rank FROM range({requests}) r(i))
+        ) TO '{path}'
+    """)
+
+
+def scan_and_sort(path: Path) -> None:
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        database.execute(f"CREATE TABLE log AS FROM '{path}' ORDER BY time")
+
+
+def read_seconds_and_gigabytes(path: Path) -> tuple[float, float]:
+    """From the file to each node's part, ready to run."""
+    from edgefed.world import build_world
+
+    scenario = load_scenario().changed({"trace.path": str(path)})
+    seconds = best_seconds(lambda: build_world(scenario), repeats=2)
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def reading(folder: Path) -> None:
+    for name, shuffled in [("log.csv", False), ("shuffled.csv", True), ("log.parquet", False)]:
+        path = folder / name
+        write_log(path, REQUESTS, shuffled)
+        # A process of its own, so that the peak of memory is the reader's.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+            own_s, gigabytes = pool.submit(read_seconds_and_gigabytes, path).result()
+        peer_s = best_seconds(lambda path=path: scan_and_sort(path), repeats=2)
+        report(f"{name}, {REQUESTS:,} requests: DuckDB's scan and sort", peer_s, "s")
+        report("  edgefed, to each node's part", own_s, "s")
+        report("  edgefed over DuckDB", own_s / peer_s, "×", at_most=2)
+        report("  edgefed's peak memory", gigabytes, "GB", at_most=2)
+        path.unlink()
+
+
+def slot_seconds(folder: Path, objects: int, policy: str) -> float:
+    """Half the requests go to 100 objects, and half in turn to all: equal demand at any size."""
+    from edgefed.inline import for_policy, initial_model, simulate
+    from edgefed.world import build_world
+
+    rng, requests = np.random.default_rng(0), SLOTS * SLOT_REQUESTS
+    names = rng.integers(100, size=requests)
+    names[::2] = rng.permutation(requests // 2) % objects
+    path = folder / "objects.csv"
+    np.savetxt(path, names, "%d", header="object", comments="")
+    scenario = load_scenario().changed({"trace.path": str(path), "policy": policy})
+    world = for_policy(build_world(scenario), train=False)
+    assert world.catalogue.kinds == objects
+    model = initial_model(world)
+    return best_seconds(lambda: simulate(world, model), repeats=2) / SLOTS
+
+
+def scaling(folder: Path) -> None:
+    for policy in ("lru", "greedy", "bicc"):
+        small_s, large_s = (slot_seconds(folder, objects, policy) for objects in (1_000, 100_000))
+        report(f"{policy}: a slot of 7 nodes, 1,000 objects", small_s * 1e6, "µs")
+        report("  100,000 objects over 1,000", large_s / small_s, "×", at_most=2)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        reading(Path(scratch))
+        scaling(Path(scratch))
