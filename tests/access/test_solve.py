@@ -41,7 +41,7 @@ def test_every_method_solves_the_worked_cases(case, method):
     assert solution.shares == pytest.approx(expected["shares"])
     assert solution.cost == pytest.approx([expected["cost"]])
     assert solution.method.tolist() == [method.replace("auto", "exact")]
-    assert solution.optimal.tolist() == [method != "learned"]
+    assert solution.optimal.tolist() == [method in ("auto", "exact")]
 
 
 def test_the_command_reads_json_and_settings(edgefed, tmp_path):
@@ -112,6 +112,13 @@ def test_when_the_search_runs_out_the_model_answers_and_claims_no_proof(monkeypa
     assert solution.cost == pytest.approx(best.cost, rel=0.01)
 
 
+@pytest.mark.parametrize("method", ["auto", "learned", "scip"])
+def test_a_device_with_no_signal_stays_local_and_hinders_nobody(method):
+    if method == "scip":
+        pytest.importorskip("pyscipopt")
+    assert solve([DEVICE | {"h": 0}, DEVICE], method=method).offload.tolist() == [False, True]
+
+
 def without(key):
     return {name: value for name, value in DEVICE.items() if name != key}
 
@@ -128,6 +135,7 @@ BAD_ROWS = {
     "no beta": ([without("beta") | {"alpha": 2}], 1, "'alpha' is over 1"),
     "deadline": ([DEVICE, DEVICE | {"deadline_s": 0.2}], 2, "deadline of 0.2 s is impossible"),
     "deadlines": ([DEVICE | {"deadline_s": 0.9}] * 2, 1, "together they cannot finish"),
+    "spelling": ([DEVICE | {"group": name} for name in "aA"], 2, "'A' may or may not be 'a'"),
     "crowd": ([DEVICE] * 70, 65, "too many devices. This group has 70, and the limit is 64"),
 }
 

@@ -26,7 +26,11 @@ def load_scip() -> Any:
 
 def solve_by_branch_and_bound(problem: Problem) -> Allocation:
     """SCIP's own decisions, shares and costs, right to its tolerance of about 1e-6."""
-    answers = [_solve_group(load_scip(), group, problem.uplink) for group in problem.terms]
+    scip = load_scip()
+    try:
+        answers = [_solve_group(scip, group, problem.uplink) for group in problem.terms]
+    except Exception as error:  # PySCIPOpt raises nothing narrower
+        raise RunError(f"Branch and bound failed ({error}). Use the exact method.") from error
     return Allocation(*map(np.array, zip(*answers, strict=True)))
 
 
@@ -69,7 +73,7 @@ def _solve_group(
     if model.getStatus() == "infeasible":
         return np.zeros(len(group), bool), np.zeros(len(group)), math.inf
     if model.getStatus() != "optimal":
-        raise RunError(f"SCIP stopped with '{model.getStatus()}'. Use the exact method instead.")
+        raise RuntimeError(f"SCIP's status is '{model.getStatus()}'")
     chosen = np.array([model.getVal(x) > 0.5 for x in offload])
     return chosen, chosen * np.array([model.getVal(y) for y in shares]), model.getObjVal()
 
@@ -91,14 +95,15 @@ def _efficiency(
         senders = 1 + scip.quicksum(offload[j] for j in others)
         nats = scip.log(senders + noise_w / own_w) + math.log(own_w / noise_w)
         model.addCons(efficiency * senders <= nats / math.log(2))
-    elif weaker:
-        # The noise can be 1e-12 of the signal, which is below SCIP's tolerance. So the logarithm
-        # sees a sum that is never smaller than the weakest interferer, and silence is a case apart.
-        heard = scip.quicksum((received_w[j] / own_w) * offload[j] for j in weaker)
-        least = max(received_w[weaker].min(), noise_w) / own_w
-        silent, level = model.addVar(vtype="B"), model.addVar(lb=least, ub=len(offload) + least)
-        for j in weaker:
-            model.addCons(silent + offload[j] <= 1)
-        model.addCons(level >= heard + noise_w / own_w)
-        model.addCons(efficiency <= scip.log(1 + level**-1) / math.log(2) + alone * silent)
+        return efficiency
+    # Powers can differ by more than SCIP's tolerance allows in one sum. So each possible strongest
+    # interferer has a limit of its own, in its own units, which is lifted if that device is silent.
+    for j in weaker:
+        unit_w = max(received_w[j], noise_w)
+        below = (k for k in weaker if (received_w[k], -k) < (received_w[j], -j))
+        heard = (noise_w + received_w[j]) / unit_w + scip.quicksum(
+            received_w[k] / unit_w * offload[k] for k in below
+        )
+        limit = math.log2(own_w / unit_w) + scip.log(unit_w / own_w + heard**-1) / math.log(2)
+        model.addCons(efficiency <= limit + alone * (1 - offload[j]))
     return efficiency

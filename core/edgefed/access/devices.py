@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -24,6 +25,7 @@ COLUMNS = (
     Column("group", "text", ["group_id", "instance", "instance_id"]),
     *(Column(name, "number", required=name != "beta") for name in Devices._fields),
 )
+_KNOWN = {name for column in COLUMNS for name in (column.name, *column.aliases)}
 _LEAST = np.array([0 if name in ("h", "alpha", "beta") else SMALLEST for name in Devices._fields])
 
 
@@ -118,9 +120,6 @@ def _columns_of(rows: Sequence[Any], source: str) -> dict[str, list[Any]]:
     return columns
 
 
-_KNOWN = {name for column in COLUMNS for name in (column.name, *column.aliases)}
-
-
 def _parsed(given: Mapping[str, Any], source: str) -> dict[str, np.ndarray]:
     """The columns as the table reader gives them: numbers are floats, and NaN where absent."""
     columns: dict[str, np.ndarray] = {}
@@ -132,8 +131,9 @@ def _parsed(given: Mapping[str, Any], source: str) -> dict[str, np.ndarray]:
         if key is None:
             continue
         values = given[key]
-        if kind == "number" and getattr(values, "dtype", np.dtype(object)).kind in "iuf":
-            columns[name] = np.asarray(values, float)
+        stored_as = getattr(values, "dtype", np.dtype(object)).kind
+        if stored_as in "iu" or (stored_as == "f" and kind == "number"):
+            columns[name] = np.asarray(values, float if kind == "number" else None)
         elif isinstance(values, list | tuple) or np.ndim(values) == 1:
             convert = _number if kind == "number" else _label
             cells = [convert(value, name, source, row) for row, value in enumerate(values)]
@@ -155,8 +155,10 @@ def _number(value: Any, name: str, source: str, row: int) -> float:
     raise InputError(f"{source}, {_device(row)}: '{name}' is {value!r:.80}, which is not a number.")
 
 
-def _label(value: Any, name: str, source: str, row: int) -> str | None:
-    return None if value is None else str(value)
+def _label(value: Any, name: str, source: str, row: int) -> str | int | None:
+    if value is None or isinstance(value, str | int):
+        return value
+    return None if isinstance(value, float) and np.isnan(value) else str(value)
 
 
 def _checked(
@@ -164,12 +166,7 @@ def _checked(
 ) -> DeviceTable:
     group, names = np.zeros(len(columns["alpha"]), np.int64), None
     if "group" in columns:
-        labels = columns["group"].tolist()
-        numbers: dict[str | None, int] = {}
-        group = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-        names = list(numbers)
-        if None in numbers:
-            raise InputError(f"{source}, {locate(labels.index(None))}: 'group' is missing. Add it.")
+        group, names = _numbered(columns["group"].tolist(), source, locate)
     derived = "beta" not in columns
     columns.setdefault("beta", 1 - columns["alpha"])
     values = np.array([columns[name] for name in Devices._fields])
@@ -190,6 +187,22 @@ def _checked(
             "Split it, by giving each device a 'group'."
         )
     return table
+
+
+def _numbered(
+    labels: list[Any], source: str, locate: Callable[[int], str]
+) -> tuple[np.ndarray, list[Any]]:
+    """Each row's group, numbered as they first appear, and the groups' names."""
+    numbers: dict[Any, int] = {}
+    group = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    spellings: dict[str, Any] = {}
+    for name in numbers:
+        first = spellings.setdefault(normalize("NFKC", str(name)).strip().casefold(), name)
+        if name is None or first != name:
+            cause = f"group {name!r:.80} may or may not be {first!r:.80}. Respell one."
+            cause = "'group' is missing. Add it." if name is None else cause
+            raise InputError(f"{source}, {locate(labels.index(name))}: {cause}")
+    return group, list(numbers)
 
 
 def _fault(name: str, value: float, least: float) -> str:

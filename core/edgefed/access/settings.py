@@ -29,7 +29,7 @@ DeviceMethod = Literal[
     "all-offload",
 ]
 
-Positive = Annotated[float, Field(gt=0, ge=SMALLEST, le=LARGEST)]
+Positive = Annotated[float, Field(gt=0, le=LARGEST)]
 NonNegative = Annotated[float, Field(ge=0, le=LARGEST)]
 _folded = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 

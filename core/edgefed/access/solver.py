@@ -25,8 +25,8 @@ class Solution:
     offload: np.ndarray  # bool [device]
     shares: np.ndarray  # [device], of the server
     cost: np.ndarray  # [group]; infinite where there is no answer
-    method: np.ndarray  # [group]: exact, learned, scip, or a fallback from the one asked for
-    optimal: np.ndarray  # bool [group]: whether the answer is proved to be the cheapest
+    method: np.ndarray  # [group]: exact, truncated (a search cut short), learned, scip or fallback
+    optimal: np.ndarray  # bool [group]: whether an exact search proved that nothing is cheaper
     table: DeviceTable
     constants: Constants
 
@@ -52,10 +52,13 @@ class Solution:
             local_s = table.devices.cycles[row] / table.devices.local_hz[row]
             remote_s = upload_times(terms, problem.uplink, alone)[device] + terms[device, SERVER_S]
             if remote_s > terms[device, DEADLINE_S]:
+                remote = f"{remote_s:.3g} s with the server to itself"
+                if np.isinf(remote_s):
+                    remote = "its signal is too weak to send"
                 return (
                     f"{table.place(rows[alone])}: the deadline of {terms[device, DEADLINE_S]:g} s "
                     f"is impossible. The task takes {local_s:.3g} s on the device, and "
-                    f"{remote_s:.3g} s with the server to itself. Raise deadline_s."
+                    f"{remote}. Raise deadline_s."
                 )
         return (
             f"{table.place(rows[stuck])}: these devices are too slow for their deadlines, so all "
@@ -113,14 +116,15 @@ def solve_problem(problem: Problem, method: str) -> tuple[Allocation, np.ndarray
     groups, _ = problem.shape
     names = np.empty(groups, object)
     names[:] = "exact" if method == "auto" else method
+    proved = np.zeros(groups, bool)
     if method == "learned":
-        best, proved = equivariant.predict(problem), np.zeros(groups, bool)
+        best = equivariant.predict(problem)
     elif method == "scip":
         # Shares are recomputed, since SCIP's may overrun a deadline by its tolerance.
         best = allocate(problem, solve_by_branch_and_bound(problem).offload)
-        proved = np.isfinite(best.cost)
     else:
         best, proved = solve_exactly(problem)
+        names[~proved] = "truncated"
 
     def adopt(rows: np.ndarray, other: Allocation, name: str) -> None:
         cheaper = other.cost < best.cost[rows]

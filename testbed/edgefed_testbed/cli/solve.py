@@ -104,7 +104,7 @@ def _show(solution: "Solution") -> None:
         if cost is not None:
             cells = ["server", f"{share:.4f}"] if offload else ["device", ""]
             cells.append(f"{cost:.6g}" * (device == 1))
-        table.add_row(*[Text(group)] * named, str(device), *cells)
+        table.add_row(*[Text(str(group))] * named, str(device), *cells)
     Console().print(table)
     if len(solution.offload) > SHOWN_DEVICES:
         print(f"The first {SHOWN_DEVICES} of {len(solution.offload):,}. --csv or --json gives all.")
