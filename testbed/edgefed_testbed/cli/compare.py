@@ -53,6 +53,7 @@ def compare(
 
         from edgefed_testbed.experiments import comparison
         from edgefed_testbed.experiments.study import Study
+        from edgefed_testbed.report import write_report
 
         jobs = comparison.comparison_jobs(cells, seed_range)
         # The count is left out, so that asking for more seeds reuses those already run.
@@ -65,7 +66,7 @@ def compare(
         else:
             _print_table(found)
         study.figure("cost", *comparison.cost_chart(found))
-        print(f"Results are in {study.folder}", file=sys.stderr)
+        print(f"Report: {write_report(study.folder)}", file=sys.stderr)
 
 
 def _print_table(found: dict[str, Any]) -> None:
