@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from edgefed import InputError, load_scenario, simulate
+from edgefed import InputError, Policy, RunError, load_scenario, simulate
 from edgefed_testbed.experiments.grid import plan_cells
 from edgefed_testbed.experiments.runs import simulation_job
 from edgefed_testbed.experiments.study import Study
@@ -139,6 +139,17 @@ def test_a_result_is_reused_only_while_settings_code_and_data_are_the_same(tmp_p
     assert len(stored_after()) == 3
     log.write_text("object\n" + "a\nb\nb\n" * 600)
     assert len(stored_after()) == 4
+
+
+class Dividing(Policy):
+    def act(self, view):
+        return 1 / 0
+
+
+def test_a_bug_in_a_policy_is_located(tmp_path):
+    job = simulation_job(load_scenario("paper", [f"policy={__name__}:Dividing"]))
+    with pytest.raises(RunError, match=r"(?s)ZeroDivisionError.*test_compare.py.*1 / 0"):
+        Study("test", tmp_path, Workers(1)).run([job])
 
 
 def test_a_dask_cluster_gives_the_same_costs(edgefed, tmp_path):

@@ -6,6 +6,7 @@ import json
 import pkgutil
 import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,12 +18,13 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 import edgefed
-from edgefed.errors import RunError
+from edgefed.errors import EdgefedError, RunError
 from edgefed.storage import write_atomically
 from edgefed_testbed.experiments.workers import Workers
 
 FORMAT_VERSION = 1
 LOG_EVERY_S = 10
+SHOWN_FRAMES = 6
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,14 @@ def _perform(call_json: str, library_sha256: str) -> str:
     if _library_sha256() != library_sha256:
         raise RunError("A worker has another edgefed than this machine. Install the same on all.")
     call = json.loads(call_json)
-    result = pkgutil.resolve_name(call["function"])(**call["arguments"])
+    try:
+        result = pkgutil.resolve_name(call["function"])(**call["arguments"])
+    except EdgefedError:
+        raise
+    except Exception as error:
+        # Most often a bug in the user's plug-in, which the innermost frames locate.
+        frames = "".join(traceback.format_tb(error.__traceback__, limit=-SHOWN_FRAMES)).rstrip()
+        raise RunError(f"A job failed with {type(error).__name__}: {error}\n{frames}") from error
     record = {"version": FORMAT_VERSION, **call, "result": result}
     return json.dumps(record, default=lambda array: array.tolist())
 
