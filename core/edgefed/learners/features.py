@@ -1,93 +1,158 @@
-"""What `bicc` knows about a task: one row of numbers that means the same in every scenario."""
+"""What a per-task learner knows about a task: numbers that mean the same in every scenario."""
 
 from typing import Any
 
 import numpy as np
 
 from edgefed.compiled import compiled
+from edgefed.contracts import MICRO
 from edgefed.policies.averages import Averages
 from edgefed.policy import Site, View
 
+# A floor of 0.004 is a plain mean for 250 slots; the faster ones follow drift and bursts.
 OWN_STEP_FLOORS = (0.004, 0.02, 0.08, 0.3)
 NEARBY_STEP_FLOORS = (0.004, 0.03, 0.2)
-_RATES = len(OWN_STEP_FLOORS) + len(NEARBY_STEP_FLOORS)
-FEATURES = _RATES + 13
+_UNCOVERED_STEP = 0.05
+_PRIOR_REQUESTS = 0.3  # in the longest horizon, so that no rate's logarithm is infinite
+
+# The columns of a row. Those before NEARBY_RATES need no word from the broker.
+OWN_RATES = 0
+SIZES = OWN_RATES + len(OWN_STEP_FLOORS)
+REQUESTED, CACHED = SIZES + 3, SIZES + 4
+NEARBY_RATES = SIZES + 5
+ALONE, ONE_COPY, COPIES, ONLY_COPY, PRICE, OWN_SHARE, UNCOVERED, ALONE_SHARE, FEATURES = range(
+    NEARBY_RATES + len(NEARBY_STEP_FLOORS), NEARBY_RATES + len(NEARBY_STEP_FLOORS) + 9
+)
 
 
-class Features:
+class Memory:
+    """A node's record of its own demand and of what the broker says of its neighbours'.
+
+    Each slot is `see`, any number of `describe`, then `hear`. Their work follows the rows and the
+    broker's message, never the catalogue.
+    """
+
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._own = Averages(site.keys, OWN_STEP_FLOORS)
-        self._nearby = Averages(site.keys, NEARBY_STEP_FLOORS)
-        catalogue, costs = site.catalogue, site.scenario.costs
-        sizes = [
-            catalogue.result_bits / 4e5,
-            catalogue.cycles * costs.per_computing_s / site.cpu_hz / 0.16,
-            catalogue.input_bits / 4e7,
-        ]
-        self._log_sizes = np.log(np.stack(sizes, axis=1) + 1e-6).astype(np.float32)
-
-    def of(self, view: View, split: np.ndarray) -> np.ndarray:
-        own = self._own.add(view.key, view.requests)
-        rates = np.concatenate([own, self._nearby.read(view.key)], axis=1)
-        rates += np.float32(0.3 * max(1 / self._own.slots, 0.004))
-        return _rows(
-            np.log(rates),
-            self._log_sizes,
-            view.starts,
-            view.task,
-            view.requests,
-            view.copies,
-            view.cached,
-            view.miss,
-            split,
+        self.forget()
+        self.copies = np.zeros(site.keys, np.uint8)  # for sale next door in the coming slot
+        self.wanted = np.zeros(site.keys, np.uint8)  # by neighbours that lacked it, in the last
+        self._heard_keys = np.empty(0, np.int64)
+        self.uncovered_share = 0.0  # of neighbours' purchases and misses, the misses
+        catalogue = site.catalogue
+        # Centred on the paper's sizes. What matters of a task's cycles is the time they take.
+        sizes = catalogue.result_bits / 4e5, catalogue.cycles / site.cpu_hz / 0.16
+        prices = site.share_price / MICRO, site.compute_price / MICRO
+        self._sizes = np.log(
+            np.stack([*sizes, catalogue.input_bits / 4e7, *prices], axis=1) + 1e-6, dtype=np.float32
         )
 
-    def hear(self, nearby: np.ndarray) -> None:
-        self._nearby.add(*_wanted(nearby, self._site.catalogue.kinds))
+    def forget(self) -> None:
+        self._own = Averages(self._site.keys, OWN_STEP_FLOORS)
+        self._nearby = Averages(self._site.keys, NEARBY_STEP_FLOORS)
+
+    def see(self, view: View) -> None:
+        self._own.count(view.key, view.requests)
+
+    def describe(
+        self, key: np.ndarray, requests: np.ndarray, cached: np.ndarray, spare_columns: int = 0
+    ) -> np.ndarray:
+        """The features [row, FEATURES] of any tasks, in view or not, and some columns of zeros."""
+        site = self._site
+        rates = np.concatenate([self._own.read(key), self._nearby.read(key)], axis=1)
+        rates += _PRIOR_REQUESTS * max(1 / self._own.slots, OWN_STEP_FLOORS[0])
+        return _rows(
+            np.log(rates), self._sizes, key, requests, cached, self.copies,
+            max(site.neighbours, 1), self.uncovered_share, spare_columns,
+        )  # fmt: skip
+
+    def hear(self, view: View, nearby: np.ndarray) -> None:
+        self._heard_keys, wanted, uncovered = _hear(
+            nearby, self._site.catalogue.kinds, self._heard_keys, view.key, view.cached,
+            self.copies, self.wanted,
+        )  # fmt: skip
+        self._nearby.count(self._heard_keys, wanted)
+        self.uncovered_share += _UNCOVERED_STEP * (uncovered - self.uncovered_share)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"own": self._own.state_dict(), "nearby": self._nearby.state_dict()}
+        return {
+            "own": self._own.state_dict(),
+            "nearby": self._nearby.state_dict(),
+            "heard_keys": self._heard_keys,
+            "copies": self.copies[self._heard_keys],
+            "wanted": self.wanted[self._heard_keys],
+            "uncovered_share": self.uncovered_share,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._own.load_state_dict(state["own"])
         self._nearby.load_state_dict(state["nearby"])
+        self.copies[self._heard_keys] = self.wanted[self._heard_keys] = 0
+        self._heard_keys, self.uncovered_share = state["heard_keys"], state["uncovered_share"]
+        self.copies[self._heard_keys] = state["copies"]
+        self.wanted[self._heard_keys] = state["wanted"]
 
 
 @compiled
-def _wanted(nearby: np.ndarray, kinds: int) -> tuple[np.ndarray, np.ndarray]:
-    keys, wanted, count = np.empty(len(nearby), np.int64), np.empty(len(nearby), np.int64), 0
-    for entry in nearby:
-        keys[count], wanted[count] = entry.replica * kinds + entry.task, entry.wanted
-        count += entry.wanted > 0
-    return keys[:count], wanted[:count]
+def _hear(
+    nearby: np.ndarray,
+    kinds: int,
+    old_keys: np.ndarray,
+    own_keys: np.ndarray,
+    cached: np.ndarray,
+    copies: np.ndarray,
+    wanted: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Overwrite `copies` and `wanted`. Returns the message's keys and wants, and the share of
+    those wants that no cache met."""
+    keys, wants = np.empty(len(nearby), np.int64), np.empty(len(nearby), np.int64)
+    for i, key in enumerate(own_keys):
+        copies[key] += cached[i]
+    unmet = 0
+    for i, entry in enumerate(nearby):
+        keys[i], wants[i] = entry.replica * kinds + entry.task, entry.wanted
+        unmet += wants[i] * (copies[keys[i]] == 0)
+    for stale in (own_keys, old_keys):
+        for key in stale:
+            copies[key] = wanted[key] = 0
+    for i, key in enumerate(keys):
+        copies[key], wanted[key] = nearby[i].copies, wants[i]
+    return keys, wants, unmet / max(wants.sum(), 1)
 
 
 @compiled
 def _rows(
-    log_rates: np.ndarray,
-    log_sizes: np.ndarray,
-    starts: np.ndarray,
-    task: np.ndarray,
+    log_rates: np.ndarray,  # [row, own floors and then nearby floors]
+    sizes: np.ndarray,  # [task, three sizes and two prices]
+    key: np.ndarray,
     requests: np.ndarray,
-    copies: np.ndarray,
     cached: np.ndarray,
-    miss: np.ndarray,
-    split: np.ndarray,
+    copies: np.ndarray,  # [key]
+    neighbours: int,
+    uncovered_share: float,
+    spare_columns: int,
 ) -> np.ndarray:
-    rows = np.empty((len(task), FEATURES), np.float32)
-    for replica in range(len(starts) - 1):
-        misses = np.log1p(miss[starts[replica] : starts[replica + 1]].sum())
-        for i in range(starts[replica], starts[replica + 1]):
-            row = rows[i]
-            for j in range(_RATES):
-                row[j] = 0.5 * (log_rates[i, j] + 1)
-            for j in range(3):
-                row[_RATES + j] = log_sizes[task[i], j]
-            alone = copies[i] == 0
-            row[_RATES + 3], row[_RATES + 4] = requests[i] > 0, cached[i]
-            row[_RATES + 5], row[_RATES + 6] = alone, copies[i] == 1
-            row[_RATES + 7], row[_RATES + 8] = alone and cached[i], miss[i]
-            row[_RATES + 9], row[_RATES + 10] = split[i], 0.5 * misses
-            row[_RATES + 11], row[_RATES + 12] = alone * row[0], alone * row[4]
+    """Each column is shifted and scaled to lie within a few units of zero."""
+    rows = np.zeros((len(key), FEATURES + spare_columns), np.float32)
+    owns, log_neighbours = len(OWN_STEP_FLOORS), np.log(neighbours)
+    for i in range(len(key)):
+        task, count = key[i] % len(sizes), copies[key[i]]
+        # The second horizon gives the level and the others how they differ from it. As levels,
+        # all would look alike, and unlearning the noisy ones would take most of the training.
+        own, nearby = log_rates[i, 1], log_rates[i, owns + 1]
+        for j in range(owns):
+            rows[i, OWN_RATES + j] = (log_rates[i, j] - own) / (1 + j)
+        for j in range(len(NEARBY_STEP_FLOORS)):
+            rows[i, NEARBY_RATES + j] = (log_rates[i, owns + j] - nearby) / (2 + j)
+        rows[i, OWN_RATES + 1] = 0.5 * (own + 1)
+        rows[i, NEARBY_RATES + 1] = 0.5 * (nearby - log_neighbours + 1.5)
+        for j in range(3):
+            rows[i, SIZES + j] = sizes[task, j] / (1 + 0.25 * abs(sizes[task, j]))
+        rows[i, REQUESTED], rows[i, CACHED] = 0.25 * (requests[i] > 0), 0.25 * cached[i]
+        rows[i, ALONE], rows[i, ONE_COPY] = count == 0, count == 1
+        rows[i, COPIES], rows[i, ONLY_COPY] = count / neighbours, 0.25 * (count == 0 and cached[i])
+        rows[i, PRICE] = 0.5 * (sizes[task, 4 if count == 0 else 3] + 2.5)
+        share = own - nearby + log_neighbours
+        rows[i, OWN_SHARE], rows[i, UNCOVERED] = share, 2 * uncovered_share
+        rows[i, ALONE_SHARE] = (count == 0) * min(max(2 * share - 0.5, -1), 1)
     return rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
 from edgefed.errors import InputError
 from edgefed.learners.networks import Adam, tensor
@@ -53,11 +53,15 @@ class Learner(Policy):
         done = slot % slots_per_round + 1
         return done % self.options.update_every_slots == 0 or done == slots_per_round
 
-    def descend(self, critic_loss: Tensor, actor_loss: Tensor | None = None) -> None:
-        """One Adam step on every network."""
+    def some_rows(self, rows: int, most: int) -> np.ndarray:
+        """All the row numbers, or a sample of them, in rising order."""
+        if rows <= most:
+            return np.arange(rows)
+        return np.sort(self.rng.choice(rows, most, replace=False, shuffle=False))
+
+    def step(self) -> None:
+        """One Adam step on every network, along the gradients that `backward` left."""
         options = self.options
-        (critic_loss if actor_loss is None else critic_loss + actor_loss).backward()
-        self.losses.append(critic_loss.item())
         share = 1 - (1 - options.final_rate_share) * self.progress
         for name, optimiser in self.optimisers.items():
             rate = options.critic_learning_rate if name == "critic" else options.actor_learning_rate
@@ -91,7 +95,9 @@ class Learner(Policy):
 
     def state(self) -> dict[str, Any]:
         optimisers = {name: each.state_dict() for name, each in self.optimisers.items()}
-        return super().state() | {"networks": self.weights(), "optimisers": optimisers}
+        # Private attributes are constants, or last only from `act` to `observe`.
+        public = {name: x for name, x in super().state().items() if not name.startswith("_")}
+        return public | {"networks": self.weights(), "optimisers": optimisers}
 
     def load_state(self, state: dict[str, Any]) -> None:
         state = dict(state)

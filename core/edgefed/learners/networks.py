@@ -15,7 +15,7 @@ torch.set_num_threads(1)
 
 def tensor(array: np.ndarray) -> Tensor:
     """A float32 copy in torch's own memory, since BLAS may round by how its input is aligned."""
-    return torch.from_numpy(array).to(torch.float32, copy=True)
+    return torch.from_numpy(array.astype(np.float32, copy=False)).clone()
 
 
 class Perceptron(nn.Module):
@@ -57,6 +57,8 @@ class Adam:
     def step(self, learning_rate: float) -> None:
         """Follow the gradients that `backward` left, and clear them."""
         gradients: list[Any] = [each.grad for each in self._parameters]
+        if gradients[0] is None:  # nothing was asked for since the last step
+            return
         with torch.no_grad():
             adam(
                 self._parameters, gradients, self._means, self._squares, [], self._steps,
@@ -73,3 +75,14 @@ class Adam:
         for name, tensors in self.state_dict().items():
             for own, saved in zip(tensors, state[name], strict=True):
                 own.copy_(torch.as_tensor(saved))
+
+
+class Residual(Perceptron):
+    """A perceptron beside a linear map, which is quick to learn and carries beyond the data."""
+
+    def __init__(self, widths: Sequence[int], rng: np.random.Generator) -> None:
+        super().__init__(widths, rng)
+        self.direct = nn.Parameter(torch.zeros(widths[0], widths[-1]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addmm(super().forward(x), x, self.direct)

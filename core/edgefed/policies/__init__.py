@@ -5,6 +5,10 @@ from edgefed.policy import Policy
 
 BUILT_IN = {
     "bicc": "edgefed.learners.bicc:Bicc",
+    "bicc-paper": "edgefed.learners.bicc_paper:BiccPaper",
+    "central-a2c": "edgefed.learners.central:CentralActorCritic",
+    "fade": "edgefed.learners.dqn:Fade",
+    "efmfdqn": "edgefed.learners.dqn:Efmfdqn",
     "planner": "edgefed.policies.planner:Planner",
     "greedy": "edgefed.policies.greedy:Greedy",
     "lstm": "edgefed.policies.lstm:LstmCache",

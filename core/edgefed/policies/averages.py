@@ -20,10 +20,15 @@ class Averages:
         self._means = np.zeros((keys, len(step_floors)), np.float32)
         self._updated_at = np.zeros(keys, np.int32)
 
-    def add(self, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Count one slot with these values at distinct keys. Returns their means [key, floor]."""
+    def count(self, keys: np.ndarray, values: np.ndarray) -> None:
+        """Count one slot with these values at distinct keys."""
         self.slots += 1
-        return _add(self._means, self._updated_at, self._floors, self.slots, keys, values)
+        _count(self._means, self._updated_at, self._floors, self.slots, keys, values)
+
+    def add(self, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Count one slot, and return the keys' means [key, floor]."""
+        self.count(keys, values)
+        return self.read(keys)
 
     def read(self, keys: np.ndarray) -> np.ndarray:
         return _read(self._means, self._updated_at, self._floors, self.slots, keys)
@@ -61,18 +66,17 @@ def _read(
 
 
 @compiled
-def _add(
+def _count(
     means: np.ndarray,
     updated_at: np.ndarray,
     floors: np.ndarray,
     now: int,
     keys: np.ndarray,
     values: np.ndarray,
-) -> np.ndarray:
-    current = _read(means, updated_at, floors, now, keys)
+) -> None:
     for i, key in enumerate(keys):
-        for j, floor in enumerate(floors):
-            current[i, j] += max(1 / now, floor) * values[i]
-            means[key, j] = current[i, j]
-        updated_at[key] = now
-    return current
+        if values[i]:
+            for j, floor in enumerate(floors):
+                decayed = means[key, j] * _decay(updated_at[key], now, floor)
+                means[key, j] = decayed + max(1 / now, floor) * values[i]
+            updated_at[key] = now

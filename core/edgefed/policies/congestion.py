@@ -4,41 +4,53 @@ Under square-root shares, tasks that share a resource cost (Σ√size)² togethe
 adds s + 2√s × load, where the load is the Σ√size of the others.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from edgefed.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.policies.split import TYPICAL_LINK_BPS
 from edgefed.policy import Site
 
 
+class AddedCosts(NamedTuple):
+    """What each row would add to its replica's cost as a miss, if the other rows stayed put."""
+
+    at_home: np.ndarray
+    sent: np.ndarray  # an estimate, at the base price and on a typical link
+
+    @property
+    def cheaper(self) -> np.ndarray:
+        return np.minimum(self.at_home, self.sent)
+
+
 class Congestion:
-    """Each method answers for some rows: tasks, the replicas they are in, and how they are served.
-
-    `loads` is [2, replica]: the Σ√cycles computed at home, and the Σ√bits sent away.
-    """
-
     def __init__(self, site: Site) -> None:
         costs, catalogue = site.scenario.costs, site.catalogue
-        self._price = site.compute_price / MICRO
-        # Scaled so that the square of a load is its cost.
-        self._root_home = np.sqrt(catalogue.cycles * (costs.per_computing_s / site.cpu_hz))
-        self._root_link = np.sqrt(catalogue.input_bits * (costs.per_transfer_s / TYPICAL_LINK_BPS))
+        # The roots are scaled so that the square of a load is its cost.
+        root_home = np.sqrt(catalogue.cycles * (costs.per_computing_s / site.cpu_hz))
+        root_link = np.sqrt(catalogue.input_bits * (costs.per_transfer_s / TYPICAL_LINK_BPS))
+        self._table = np.stack([root_home, root_link, site.compute_price / MICRO], axis=1)
 
-    def others_loads(
+    def added_costs(
         self, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the load that its replica's other rows put on the CPU and on the link."""
-        home, link = self._root_home[task] * at_home, self._root_link[task] * sent
-        return np.bincount(replica, home)[replica] - home, np.bincount(replica, link)[replica] - link
+    ) -> AddedCosts:
+        """`at_home` and `sent` mark the rows that load the CPU and the link."""
+        return AddedCosts(*_added_costs(self._table, replica, task, at_home, sent))
 
-    def at_home(self, task: np.ndarray, cpu_load: np.ndarray) -> np.ndarray:
-        root = self._root_home[task]
-        return root * (root + 2 * cpu_load)
 
-    def sent(self, task: np.ndarray, link_load: np.ndarray) -> np.ndarray:
-        """An estimate, at the base price and on a typical link."""
-        root = self._root_link[task]
-        return self._price[task] + root * (root + 2 * link_load)
-
-    def cheaper(self, task: np.ndarray, cpu_load: np.ndarray, link_load: np.ndarray) -> np.ndarray:
-        return np.minimum(self.at_home(task, cpu_load), self.sent(task, link_load))
+@compiled
+def _added_costs(
+    table: np.ndarray, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
+) -> np.ndarray:
+    added = np.empty((2, len(task)))
+    loads = np.zeros((replica.max() + 1 if len(task) else 0, 2))
+    for i in range(len(task)):
+        loads[replica[i], 0] += at_home[i] * table[task[i], 0]
+        loads[replica[i], 1] += sent[i] * table[task[i], 1]
+    for i in range(len(task)):
+        home, link, price = table[task[i], 0], table[task[i], 1], table[task[i], 2]
+        added[0, i] = home * (home + 2 * (loads[replica[i], 0] - at_home[i] * home))
+        added[1, i] = link * (link + 2 * (loads[replica[i], 1] - sent[i] * link)) + price
+    return added

@@ -117,7 +117,9 @@ def place(
 def _linearise(problem: Placement, sites: Sequence[Site]) -> np.ndarray:
     """Each miss's cost [node, task] at the congestion of the placement that those costs lead to."""
     rng = generator(sites[0].scenario.seed, "planner")
-    miss_cost = np.stack([_added_cost(site, np.zeros(problem.chance.shape[1]), rng) for site in sites])
+    miss_cost = np.stack(
+        [_added_cost(site, np.zeros(problem.chance.shape[1]), rng) for site in sites]
+    )
     for step in range(1, _LINEARISATIONS + 1):
         uncovered = np.clip(1 - problem.reach @ place(problem, miss_cost), 0, 1)
         for node, site in enumerate(sites):
@@ -132,6 +134,6 @@ def _added_cost(site: Site, miss_chance: np.ndarray, rng: np.random.Generator) -
     slot, task = np.divmod(np.arange(_SAMPLED_SLOTS * kinds), kinds)
     miss = rng.random(len(task)) < miss_chance[task]
     sent = split_misses(site, np.arange(_SAMPLED_SLOTS + 1) * kinds, task, miss)
-    added = congestion.cheaper(task, *congestion.others_loads(slot, task, miss & ~sent, sent))
+    added = congestion.added_costs(slot, task, miss & ~sent, sent).cheaper
     mean: np.ndarray = added.reshape(_SAMPLED_SLOTS, kinds).mean(axis=0)
     return mean
