@@ -103,6 +103,7 @@ def _price(
                 "A price does not fit 64-bit money. Use smaller tasks, or smaller and rounder "
                 "market.share_credits_per_bit and market.compute_credits_per_cycle."
             )
-        base = (2 * top * size[i] + bottom) // (2 * bottom)
-        price[i] = (base * factors[q[i]] + _FACTOR_ONE // 2) // _FACTOR_ONE
+        # Unsigned, so that dividing needs no correction for signs.
+        base = np.int64(np.uint64(2 * top * size[i] + bottom) // np.uint64(2 * bottom))
+        price[i] = np.uint64(base * factors[q[i]] + _FACTOR_ONE // 2) // np.uint64(_FACTOR_ONE)
     return price

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.catalogue import Catalogue
-from edgefed.compiled import compiled
+from edgefed.compiled import compiled, inlined
 from edgefed.contracts import FULL_Q, MICRO, Contract
 from edgefed.scenario import Costs, Trading
 from edgefed.slot import (
@@ -61,6 +61,7 @@ class _Quotes(NamedTuple):
 class _Deals(NamedTuple):
     """What a trade needs beyond its row's outcome."""
 
+    buyer: np.ndarray
     seller: np.ndarray
     q: np.ndarray
     candidates: np.ndarray
@@ -198,30 +199,36 @@ def _clear(
     catalogue, links = Catalogue(*catalogue_fields), _Links(*link_fields)
     quotes = _Quotes(*quote_fields)
     deals = _Deals(
-        np.full(len(rows), NOBODY, np.int32),
-        np.zeros(len(rows), np.int32),
-        np.zeros(len(rows), np.uint64),
+        np.empty(len(rows), np.int32),
+        np.empty(len(rows), np.int32),
+        np.empty(len(rows), np.int32),
+        np.empty(len(rows), np.uint64),
     )
     replicas, nodes = balances.shape
     offers = np.empty(len(rows) + 1, np.int64)  # indexed by row_after
     offers[0] = _NO_OFFER
     spare_cycles, ordered_weight = np.empty(nodes), np.empty(nodes)
+    # The rows that are not cached, by replica and buyer. Most steps look at no others.
+    wants, want_starts, wanted = np.empty(len(rows) + 1, np.int64), np.empty(nodes + 1, np.int64), 0
     for replica in range(replicas):
-        begin, end = starts[:, replica], starts[:, replica + 1]
+        want_starts[0] = wanted
         for node in range(nodes):
-            for i in range(begin[node], end[node]):
+            for i in range(starts[node, replica], starts[node, replica + 1]):
                 row_after[rows[i].task, node] = i + 1
                 offers[i + 1] = quotes.share[i] if rows[i].cached else _NO_OFFER
+                outcomes[i].outcome = HIT if rows[i].requests else IDLE
+                wants[wanted] = i
+                wanted += not rows[i].cached
+            want_starts[node + 1] = wanted
 
-        # Steps 2 and 3: hits, shared results, and the misses that stay at home.
+        # Steps 2 and 3: shared results, and the misses that stay at home.
         for buyer in range(nodes):
             has_credit = balances[replica, buyer] >= lowest_balance
             spare_cycles[buyer], ordered_weight[buyer] = capacity_cycles[buyer], 0.0
-            for i in range(begin[buyer], end[buyer]):
+            for want in range(want_starts[buyer], want_starts[buyer + 1]):
+                i = wants[want]
                 row = rows[i]
-                if row.cached:
-                    outcomes[i].outcome = HIT if row.requests else IDLE
-                    continue
+                deals.buyer[i], deals.seller[i], deals.candidates[i] = buyer, NOBODY, 0
                 price, seller, candidates = _cheapest_copy(
                     buyer, row.task, links, row_after, offers
                 )
@@ -238,29 +245,28 @@ def _clear(
                     outcomes[i].outcome = COMPUTED
                     spare_cycles[buyer] -= catalogue.cycles[row.task]
 
-        # Step 4. From here on, the offers are those of nodes that planned the task in step 3.
-        if ordered_weight.any():
-            for node in range(nodes):
-                for i in range(begin[node], end[node]):
-                    planned = outcomes[i].outcome == COMPUTED
-                    offers[i + 1] = quotes.compute[i] if planned else _NO_OFFER
-            for turn in range(nodes):
-                buyer = (slot + turn) % nodes
-                for i in range(begin[buyer], end[buyer]):
-                    if outcomes[i].outcome == OFFLOADED:
-                        link_share = rows[i].link_weight / ordered_weight[buyer]
-                        _place_order(
-                            i, buyer, rows[i].task, link_share, catalogue, links, quotes,
-                            row_after, offers, spare_cycles, outcomes, deals,
-                        )  # fmt: skip
+        # Step 4. No neighbour caches an ordered task, so any offer for it is to join.
+        for want in range(want_starts[0], wanted):
+            i = wants[want]
+            offers[i + 1] = quotes.compute[i] if outcomes[i].outcome == COMPUTED else _NO_OFFER
+        for turn in range(nodes):
+            buyer = (slot + turn) % nodes
+            for want in range(want_starts[buyer], want_starts[buyer + 1]):
+                i = wants[want]
+                if outcomes[i].outcome == OFFLOADED:
+                    link_share = rows[i].link_weight / ordered_weight[buyer]
+                    _place_order(
+                        i, buyer, rows[i].task, link_share, catalogue, links, quotes,
+                        row_after, offers, spare_cycles, outcomes, deals,
+                    )  # fmt: skip
 
         for node in range(nodes):
-            for i in range(begin[node], end[node]):
+            for i in range(starts[node, replica], starts[node, replica + 1]):
                 row_after[rows[i].task, node] = 0
-    return _record_trades(rows, starts, catalogue, outcomes, deals, balances, trades)
+    return _record_trades(rows, wants[:wanted], catalogue, outcomes, deals, balances, trades)
 
 
-@compiled
+@inlined
 def _cheapest_copy(
     buyer: int, task: int, links: _Links, row_after: np.ndarray, offers: np.ndarray
 ) -> tuple[int, int, np.uint64]:
@@ -275,7 +281,7 @@ def _cheapest_copy(
     return lowest, cheapest, holders
 
 
-@compiled
+@inlined
 def _place_order(
     i: int,
     buyer: int,
@@ -291,7 +297,8 @@ def _place_order(
     deals: _Deals,
 ) -> None:
     sellers, all_spare_cycles = 0, 0.0
-    for seller in links.neighbours[buyer]:
+    for place in range(links.neighbours.shape[1]):
+        seller = links.neighbours[buyer, place]
         if seller != NOBODY:
             sellers += 1
             all_spare_cycles += spare_cycles[seller]
@@ -329,7 +336,7 @@ def _place_order(
 @compiled
 def _record_trades(
     rows: np.ndarray,
-    starts: np.ndarray,
+    wants: np.ndarray,
     catalogue: Catalogue,
     outcomes: np.ndarray,
     deals: _Deals,
@@ -337,25 +344,26 @@ def _record_trades(
     trades: np.ndarray,
 ) -> int:
     """Write the trades grouped by seller, move the money, and return how many there are."""
-    replicas, nodes = balances.shape
-    sales = np.zeros(nodes + 1, np.int64)
-    for seller in deals.seller:
-        sales[seller + 1] += 1
+    sales = np.zeros(balances.shape[1] + 1, np.int64)
+    for i in wants:
+        sales[deals.seller[i] + 1] += 1
     sales[0] = 0  # rows with no seller
     next_place = np.cumsum(sales)
-    for replica in range(replicas):
-        for buyer in range(nodes):
-            for i in range(starts[buyer, replica], starts[buyer, replica + 1]):
-                seller, task = deals.seller[i], rows[i].task
-                if seller == NOBODY:
-                    continue
-                trade = trades[next_place[seller]]
-                next_place[seller] += 1
-                trade.kind, trade.price = outcomes[i].outcome, outcomes[i].price
-                trade.replica, trade.buyer, trade.seller, trade.task = replica, buyer, seller, task
-                shared = trade.kind == SHARED
-                trade.size = catalogue.result_bits[task] if shared else catalogue.cycles[task]
-                trade.q, trade.candidates = deals.q[i], deals.candidates[i]
-                balances[replica, buyer] -= trade.price
-                balances[replica, seller] += trade.price
-    return next_place[nodes]
+    for i in wants:
+        buyer, seller, replica, task = (
+            deals.buyer[i],
+            deals.seller[i],
+            rows[i].replica,
+            rows[i].task,
+        )
+        if seller == NOBODY:
+            continue
+        trade = trades[next_place[seller]]
+        next_place[seller] += 1
+        trade.kind, trade.price = outcomes[i].outcome, outcomes[i].price
+        trade.replica, trade.buyer, trade.seller, trade.task = replica, buyer, seller, task
+        trade.size = catalogue.result_bits[task] if trade.kind == SHARED else catalogue.cycles[task]
+        trade.q, trade.candidates = deals.q[i], deals.candidates[i]
+        balances[replica, buyer] -= trade.price
+        balances[replica, seller] += trade.price
+    return next_place[-1]

@@ -12,6 +12,7 @@ from edgefed.errors import InputError
 from edgefed.policy import Action, Result, Site, View
 from edgefed.schedule import Phase
 from edgefed.slot import NEARBY, ORDER, Fill
+from edgefed.sorting import argsort_into
 from edgefed.topology import NOBODY
 from edgefed.world import World
 
@@ -42,7 +43,7 @@ class Subarea:
         self._cache_starts = np.arange(replicas + 1) * len(first)
         self._cache = np.tile(first, replicas)  # sorted within each replica
         self._nearby = np.empty(0, NEARBY)
-        self._scratch = np.zeros((world.catalogue.kinds, 4), np.int32)
+        self._scratch = np.zeros((5, world.catalogue.kinds), np.int32)
 
     def look(self, slot: int) -> View:
         starts, tasks, self.device_cost = self.demand.draw(slot)
@@ -127,44 +128,40 @@ def _view_rows(
     cache_starts: np.ndarray,
     cache: np.ndarray,
     nearby: np.ndarray,
-    scratch: np.ndarray,  # [task, 4], zero between calls
+    scratch: np.ndarray,  # [5, task], zero between calls
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Merge each replica's requests into its cache. Returns the columns of a View, in order."""
-    requests, copies, last, previous = scratch[:, 0], scratch[:, 1], scratch[:, 2], scratch[:, 3]
+    """List what each replica caches or was asked for. Returns the columns of a View, in order."""
+    listed, requests, copies = scratch[0], scratch[1], scratch[2]
+    last, previous = scratch[3], scratch[4]
     starts = np.zeros(len(cache_starts), np.int64)
     counts = np.empty((7, len(arrivals) + len(cache)), np.int64)
     flags = np.empty((2, counts.shape[1]), np.bool_)
-    asked = np.empty(len(arrivals) + 1, np.int64)
-    kinds, row, heard = len(scratch), 0, 0
+    tasks, by_task = np.empty(counts.shape[1] + 1, np.int32), np.empty(counts.shape[1], np.int64)
+    kinds, row, heard = len(listed), 0, 0
     for replica in range(len(starts) - 1):
         first_heard = heard
         while heard < len(nearby) and nearby[heard].replica == replica:
             copies[nearby[heard].task] = nearby[heard].copies
             heard += 1
-        distinct = 0
-        for i in range(arrival_starts[replica], arrival_starts[replica + 1]):
-            task = arrivals[i]
-            asked[distinct] = task
-            distinct += requests[task] == 0
-            requests[task] += 1
-            previous[task], last[task] = last[task], i - arrival_starts[replica] + 1
-        asked[:distinct].sort()
-        asked[distinct] = kinds  # a sentinel that sorts last
+        held = cache_starts[replica + 1] - cache_starts[replica]
+        for i in range(held):
+            tasks[i] = cache[cache_starts[replica] + i]
+            listed[tasks[i]] = 1
+        distinct, first = held, arrival_starts[replica]
+        for i in range(first, arrival_starts[replica + 1]):
+            task = tasks[distinct] = arrivals[i]
+            distinct += 1 - listed[task]
+            listed[task], requests[task] = 1, requests[task] + 1
+            previous[task], last[task] = last[task], i - first + 1
 
-        held, next_asked = cache_starts[replica], 0
-        while True:
-            next_held = cache[held] if held < cache_starts[replica + 1] else kinds
-            task = min(next_held, asked[next_asked])
-            if task == kinds:
-                break
-            held += task == next_held
-            next_asked += task == asked[next_asked]
+        argsort_into(by_task, tasks[:distinct])
+        for place in range(distinct):
+            task, cached = tasks[by_task[place]], by_task[place] < held
             counts[0, row], counts[1, row], counts[2, row] = replica, task, replica * kinds + task
             counts[3, row], counts[4, row] = requests[task], copies[task]
             counts[5, row], counts[6, row] = last[task], previous[task]
-            flags[0, row] = task == next_held
-            flags[1, row] = (task != next_held) & (copies[task] == 0)
-            requests[task] = last[task] = previous[task] = 0
+            flags[0, row], flags[1, row] = cached, (copies[task] == 0) & (not cached)
+            listed[task] = requests[task] = last[task] = previous[task] = 0
             row += 1
         starts[replica + 1] = row
         for i in range(first_heard, heard):
@@ -187,16 +184,19 @@ def choose_cache(
     if np.isnan(scores).any():
         raise InputError("The policy gave a score that is not a number. Has its training diverged?")
     kept, kept_starts = np.zeros(len(tasks), np.bool_), np.zeros(len(starts), np.int64)
+    falling, by_score, cache, count = -scores, np.empty_like(tasks), np.empty_like(tasks), 0
     for replica in range(len(starts) - 1):
-        begin, end = starts[replica], starts[replica + 1]
-        free_bits, count = cache_bits, 0
-        for i in begin + np.argsort(-scores[begin:end], kind="mergesort"):
-            if scores[i] > -np.inf and result_bits[tasks[i]] <= free_bits:
-                kept[i] = True
-                free_bits -= result_bits[tasks[i]]
-                count += 1
-        kept_starts[replica + 1] = kept_starts[replica] + count
-    return kept, kept_starts, tasks[kept]
+        begin, end, free_bits = starts[replica], starts[replica + 1], cache_bits
+        argsort_into(by_score, falling[begin:end])
+        for place in range(end - begin):
+            i = begin + by_score[place]
+            kept[i] = (scores[i] > -np.inf) & (result_bits[tasks[i]] <= free_bits)
+            free_bits -= kept[i] * result_bits[tasks[i]]
+        for i in range(begin, end):
+            cache[count] = tasks[i]
+            count += kept[i]
+        kept_starts[replica + 1] = count
+    return kept, kept_starts, cache[:count]
 
 
 @compiled

@@ -69,7 +69,7 @@ class Cloud:
         if self._superlink and runtime.rounds == "stock":
             self._grid = StockGrid(self._loop, self._superlink)
         elif self._superlink:
-            summons = summon_nodes(self._superlink, self._service.attending)
+            summons = summon_nodes(self._superlink, self._service.attending, member.world.nodes)
             self._summoner = asyncio.create_task(summons)
         self._grid.meanwhile = self._strategy.trade
 
@@ -113,9 +113,7 @@ class Cloud:
         self._everyone_due = False
         node_ids = list(self._grid.get_node_ids())
         if len(node_ids) < quorum:
-            # Flower's own ids say nothing of which node is which.
-            resident = isinstance(self._grid, ResidentGrid)
-            raise self._no_quorum(node_ids if resident else list(self._broker.last_present))
+            raise self._no_quorum(node_ids)
         return node_ids
 
     def _no_quorum(self, present: list[int]) -> RunError:

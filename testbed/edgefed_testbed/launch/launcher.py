@@ -62,7 +62,12 @@ def _start_members(
     from edgefed_testbed.launch.provision import provision
 
     provision(world, run)
-    start_local(world, run, supervisor)
+    if runtime == RuntimeName.FLOWER:
+        from edgefed_testbed.launch.flower import start_flower
+
+        start_flower(world, run, supervisor)
+    else:
+        start_local(world, run, supervisor)
 
 
 def _in_background(world: World, run: RunFolder) -> None:

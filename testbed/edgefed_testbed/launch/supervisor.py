@@ -18,6 +18,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Self
 
 from edgefed.errors import EdgefedError, RunError
@@ -29,8 +30,8 @@ STOP_GRACE_S = 3.0
 
 
 class Supervisor:
-    def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: RunFolder, ids_file: Path | None = None) -> None:
+        self._folder, self._ids_file = folder, ids_file or folder.path / "processes.json"
         self._jobs: dict[str, Callable[[], object]] = {}
         self._running: dict[str, BaseProcess] = {}
         self._restarts: Counter[str] = Counter()
@@ -48,7 +49,7 @@ class Supervisor:
         for process in self._running.values():
             _kill_group(process)
         os.close(self._lifeline)
-        (self._folder.path / "processes.json").unlink(missing_ok=True)
+        self._ids_file.unlink(missing_ok=True)
 
     def start(self, name: str, job: Callable[[], object]) -> None:
         """Run the job in its own process group, with its output in the run's logs."""
@@ -60,7 +61,7 @@ class Supervisor:
         process.start()
         self._running[name] = process
         ids = {name: process.pid for name, process in self._running.items()}
-        write_atomically(self._folder.path / "processes.json", json.dumps(ids).encode())
+        write_atomically(self._ids_file, json.dumps(ids).encode())
 
     def is_running(self, name: str) -> bool:
         return name in self._running
