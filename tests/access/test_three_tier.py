@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from typing import get_args
 
@@ -103,6 +104,18 @@ def test_the_lstm_policy_learns_each_tasks_true_chance_of_a_request():
 
     assert error(simulate(world).model) < 0.08
     assert error(initial_model(world)) > 0.16
+
+
+def test_processes_give_the_inline_result(edgefed, tmp_path):
+    changes = [*SMALL, "policy=lstm", "access.method=saq"]
+    settings = [f"--set={change}" for change in changes]
+    local = json.loads(
+        edgefed("run", "three-tier", *settings, "--out", tmp_path / "run", "--json").stdout
+    )
+    inline = simulate(load_scenario("three-tier", changes)).summary
+    assert local["device_cost"] > 0
+    for key in ("cost", "device_cost", "model_sha256"):
+        assert local[key] == inline[key]
 
 
 def test_a_table_too_large_for_the_group_is_refused():

@@ -16,6 +16,7 @@ from edgefed.access.offloading import offloading_problem, sample_devices
 from edgefed.access.problem import Problem
 from edgefed.access.settings import Constants
 from edgefed.access.training import minimise
+from edgefed.learners.networks import tensor
 from edgefed.storage import Arrays, save_arrays
 
 WIDTH = 48
@@ -29,10 +30,10 @@ def train(steps: int = 12_000, seed: int = 0) -> Arrays:
 
     def batch_loss() -> torch.Tensor:
         inputs, labels = _labelled_batch(rng)
-        logits = forward(weights, inputs, torch.from_numpy(stronger_than(len(inputs))))
+        logits = forward(weights, inputs, tensor(stronger_than(len(inputs))))
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels)
 
-    minimise(weights.values(), batch_loss, steps, peak_rate=3e-3)
+    minimise(torch.nn.ParameterList(weights.values()), batch_loss, steps, peak_rate=3e-3)
     return {name: weight.detach().numpy() for name, weight in weights.items()}
 
 
@@ -62,7 +63,7 @@ def _labelled_batch(rng: np.random.Generator) -> tuple[torch.Tensor, torch.Tenso
         return _labelled_batch(rng)
     order = problem[feasible].strongest_first()
     labels = np.take_along_axis(best.offload[feasible], order, axis=1).T
-    return torch.tensor(features(problem[feasible], order)), torch.tensor(labels).float()
+    return tensor(features(problem[feasible], order)), tensor(labels)
 
 
 def _first_weights(rng: np.random.Generator, inputs: int) -> dict[str, torch.Tensor]:
@@ -76,10 +77,7 @@ def _first_weights(rng: np.random.Generator, inputs: int) -> dict[str, torch.Ten
         weights[f"{name}.weight"] = rng.uniform(-1, 1, (rows, columns)) / np.sqrt(rows)
         if not name.startswith(("stronger", "weaker")):
             weights[f"{name}.bias"] = np.zeros(columns)
-    return {
-        name: torch.tensor(weight, dtype=torch.float32, requires_grad=True)
-        for name, weight in weights.items()
-    }
+    return {name: torch.nn.Parameter(tensor(weight)) for name, weight in weights.items()}
 
 
 if __name__ == "__main__":

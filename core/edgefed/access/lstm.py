@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edgefed.access.popularity import Coding
 from edgefed.access.training import initialise, minimise
+from edgefed.learners.networks import tensor
 
 HIDDEN = 16
 WINDOW_SLOTS = 32
@@ -44,16 +45,16 @@ def forecast_by_bptt(
 
     def batch_loss() -> torch.Tensor:
         starts, tasks = (rng.integers(count, size=BATCH) for count in examples.shape[:2])
-        batch = torch.from_numpy(examples[starts, tasks])
+        batch = tensor(examples[starts, tasks])
         # Guesses early in a window have too little to go on, and are never used.
         errors = network(batch[:, :-1, None]) - batch[:, 1:]
         return errors[:, WINDOW_SLOTS // 2 :].square().mean()
 
-    losses = minimise(network.parameters(), batch_loss, steps, rate, goal)
+    losses = minimise(network, batch_loss, steps, rate, goal)
     padded = np.pad(coded[:-1], ((WINDOW_SLOTS, 0), (0, 0)))
     windows = sliding_window_view(padded, WINDOW_SLOTS, axis=0)  # [slot, task, window]
     with torch.no_grad():
         guesses = [
-            network(torch.tensor(task[..., None]))[:, -1].numpy() for task in windows.swapaxes(0, 1)
+            network(tensor(task[..., None]))[:, -1].numpy() for task in windows.swapaxes(0, 1)
         ]
     return coding.decode(np.transpose(guesses), observed), losses

@@ -7,6 +7,7 @@ from torch import nn
 from edgefed.access.offloading import Devices
 from edgefed.access.problem import Allocation, class_index, decision_of
 from edgefed.access.training import initialise, minimise
+from edgefed.learners.networks import tensor
 
 BATCH = 256
 
@@ -41,7 +42,7 @@ class Mtfnn(nn.Module):
         self.deviation = np.where(spread > 1e-9 * np.abs(self.mean), spread, 1)
         inputs = self._standardise(raw)
         classes = torch.from_numpy(class_index(np.take_along_axis(best.offload, order, axis=1)))
-        shares = torch.from_numpy(np.take_along_axis(best.shares, order, axis=1)).float()
+        shares = tensor(np.take_along_axis(best.shares, order, axis=1))
 
         def batch_loss() -> torch.Tensor:
             rows = torch.from_numpy(rng.integers(len(inputs), size=BATCH))
@@ -49,7 +50,7 @@ class Mtfnn(nn.Module):
             wrong_class = nn.functional.cross_entropy(logits, classes[rows])
             return wrong_class + nn.functional.mse_loss(predicted, shares[rows])
 
-        minimise(self.parameters(), batch_loss, steps, peak_rate=0.01)
+        minimise(self, batch_loss, steps, peak_rate=0.01)
 
     @torch.no_grad()
     def predict(self, groups: Devices) -> tuple[np.ndarray, np.ndarray]:
@@ -70,4 +71,4 @@ class Mtfnn(nn.Module):
         return np.hstack([np.take_along_axis(field, order, axis=1) for field in groups[:6]]), order
 
     def _standardise(self, raw: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy((raw - self.mean) / self.deviation).float()
+        return tensor((raw - self.mean) / self.deviation)

@@ -1,39 +1,40 @@
 """The training loop that the access layer's networks share."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
+from edgefed.learners.networks import Adam
+
+RISING_SHARE = 0.3
+
+
+def one_cycle(progress: float) -> float:
+    """The learning rate over its peak: it rises from a twenty-fifth, and then falls to nothing."""
+    if progress < RISING_SHARE:
+        return 0.04 + 0.96 * math.sin(math.pi / 2 * progress / RISING_SHARE) ** 2
+    return math.sin(math.pi / 2 * (1 - progress) / (1 - RISING_SHARE)) ** 2
+
 
 def minimise(
-    parameters: Iterable[torch.Tensor],
+    module: torch.nn.Module,
     batch_loss: Callable[[], torch.Tensor],
     steps: int,
     peak_rate: float,
     goal: float = 0.0,
-) -> np.ndarray:  # [step]
-    """Run Adam on a one-cycle schedule, or until a batch's loss is under `goal`. Returns each."""
-    optimiser = torch.optim.Adam(parameters, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, peak_rate, total_steps=steps)
-    losses = np.empty(steps)
-    # These networks are too small to gain from threads, and one thread makes sums repeatable.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.enable_grad():
-            for step in range(steps):
-                optimiser.zero_grad()
-                loss = batch_loss()
-                loss.backward()
-                optimiser.step()
-                schedule.step()
-                losses[step] = loss.item()
-                if losses[step] < goal:
-                    return losses[: step + 1]
-    finally:
-        torch.set_num_threads(threads)
-    return losses
+) -> np.ndarray:
+    """Run Adam for `steps`, or until a batch's loss is under `goal`. Returns each batch's loss."""
+    optimiser, losses = Adam(module), []
+    for step in range(steps):
+        loss = batch_loss()
+        loss.backward()
+        optimiser.step(peak_rate * one_cycle(step / steps))
+        losses.append(loss.item())
+        if losses[-1] < goal:
+            break
+    return np.array(losses)
 
 
 def initialise(module: torch.nn.Module, rng: np.random.Generator) -> None:

@@ -5,6 +5,7 @@ import torch
 from pydantic import Field
 
 from edgefed.access.lstm import BATCH, Lstm
+from edgefed.learners.networks import Adam, tensor
 from edgefed.policies.greedy import Greedy, GreedyOptions
 from edgefed.policy import Site, View
 from edgefed.seeds import generator
@@ -31,9 +32,9 @@ class LstmCache(Greedy):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        torch.set_num_threads(1)
         self.network = Lstm(generator(site.scenario.seed, "lstm"), inputs=2)
-        self.optimiser = torch.optim.Adam(self.network.parameters(), self.options.learning_rate)
+        self.optimiser = Adam(self.network)
+        self.learning_rate = self.options.learning_rate
         # A bit for each slot, the newest lowest. It is brought up to date only when it is read.
         self.history = np.zeros(site.keys, np.uint64)
         self.seen_at = np.zeros(site.keys, np.int64)
@@ -60,7 +61,7 @@ class LstmCache(Greedy):
 
     def begin_round(self, number: int) -> None:
         remaining = 1 - (number - 1) / max(self.site.scenario.training.rounds, 1)
-        self.optimiser.param_groups[0]["lr"] = self.options.learning_rate * remaining
+        self.learning_rate = self.options.learning_rate * remaining
         self.losses = []
 
     def end_round(self) -> float | None:
@@ -70,19 +71,18 @@ class LstmCache(Greedy):
         return {name: value.numpy().copy() for name, value in self.network.state_dict().items()}
 
     def load_weights(self, weights: Arrays) -> None:
-        self.network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        self.network.load_state_dict({name: tensor(value) for name, value in weights.items()})
 
     def _logits(self, windows: np.ndarray) -> torch.Tensor:
-        return self.network(torch.tensor(windows))[:, -1]
+        return self.network(tensor(windows))[:, -1]
 
     def _learn(self, came: np.ndarray) -> None:
         """One step on the last slot's rows, now that it is known which were requested again."""
         if len(came):
             rows = self.rng.permutation(len(came))[:BATCH]
             loss = torch.nn.functional.binary_cross_entropy_with_logits(
-                self._logits(self.last_windows[rows]), torch.from_numpy(came[rows]).float()
+                self._logits(self.last_windows[rows]), tensor(came[rows])
             )
-            self.optimiser.zero_grad()
             loss.backward()
-            self.optimiser.step()
+            self.optimiser.step(self.learning_rate)
             self.losses.append(loss.item())
