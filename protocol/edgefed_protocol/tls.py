@@ -19,6 +19,9 @@ _COMMON: Options = [
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # Bookkeeping that we do not use, and that costs a tenth of a slot's round trip.
+    ("grpc.enable_retries", 0),
+    ("grpc.enable_channelz", 0),
 ]
 SERVER_OPTIONS: Options = [
     *_COMMON,

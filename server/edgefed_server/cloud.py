@@ -5,6 +5,7 @@ import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+import uvloop
 from flwr.serverapp import Grid
 
 from edgefed.errors import RunError
@@ -33,7 +34,7 @@ class Cloud:
     def __init__(self, member: Member, superlink: Grid | None = None) -> None:
         self._member, self._superlink = member, superlink
         self._scenario, self._run = member.world.scenario, member.run
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._service = CloudService(member.world.nodes)
         self._everyone_due = True
 
