@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from gymnasium.vector import SyncVectorEnv
-from harness import best_seconds, report
 
 from edgefed.envs import EdgeEnv, EdgeVectorEnv
+from harness import best_seconds, report
 
 STEPS = 50
 RUNS = 120

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from edgefed_testbed.experiments.claims import close, higher, lower, markdown_table
+from edgefed_testbed.experiments.claims import close, higher, lower, lower_by_ratio, markdown_table
 from edgefed_testbed.experiments.intervals import paired_difference, paired_ratio, summarise
 
 # Worlds differ far more than the two policies do, so only pairing can tell those apart.
@@ -44,6 +44,10 @@ def test_groups_are_summarised_apart():
         (lower, (WORLDS, NOISY), "ties"),
         (lower, (WORLDS, WORLDS), "ties"),
         (lower, ([1.0], [9.0]), "ties"),
+        (lower, ([1, 2, 3], [100, 900, 400]), "ties"),
+        (lower_by_ratio, ([1, 2, 3], [100, 900, 400]), "holds"),
+        (lower_by_ratio, (WORLDS, NOISY), "ties"),
+        (lower_by_ratio, (2 * WORLDS, DEARER), "fails"),
         (higher, (DEARER, WORLDS), "holds"),
         (higher, ([0.90, 0.91, 0.92], 0.96), "fails"),
         (close, (DEARER, WORLDS, 0.05), "holds"),

@@ -37,9 +37,9 @@ def reproduce(
     if as_json:
         print(json.dumps({"folder": str(folder), "claims": [claim.row() for claim in claims]}))
         return
-    table = Table("Source", "Claim", "Measure", "Difference (95%)", "Verdict", box=None)
+    table = Table("Source", "Claim", "Measure", "Gap (95%)", "Verdict", box=None)
     for claim in claims:
-        cells = claim.source, claim.statement, claim.measure, str(claim.difference)
+        cells = claim.source, claim.statement, claim.measure, claim.gap_text
         table.add_row(*map(Text, cells), Text(claim.verdict, _VERDICT_STYLES[claim.verdict]))
     Console().print(table)
     print(f"\nFigures, their data and claims.md are in {folder}")

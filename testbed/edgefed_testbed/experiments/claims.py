@@ -11,7 +11,7 @@ from edgefed_testbed.experiments.intervals import Interval, Row, paired_differen
 
 Verdict = Literal["holds", "ties", "fails"]
 
-HEADINGS = ("Source", "Claim", "Measure", "Measured", "Against", "Difference [95%]", "Verdict")
+HEADINGS = ("Source", "Claim", "Measure", "Measured", "Against", "Gap [95%]", "Verdict")
 
 
 class Claim(NamedTuple):
@@ -20,16 +20,21 @@ class Claim(NamedTuple):
     measure: str
     measured: float
     against: float
-    difference: Interval  # measured − against, paired by seed
+    gap: Interval  # measured − against, paired by seed; or their ratio
     verdict: Verdict
+    is_ratio: bool = False
+
+    @property
+    def gap_text(self) -> str:
+        return f"×{self.gap}" if self.is_ratio else str(self.gap)
 
     def cells(self) -> list[str]:
-        figures = f"{self.measured:.3g}", f"{self.against:.3g}", str(self.difference)
+        figures = f"{self.measured:.3g}", f"{self.against:.3g}", self.gap_text
         return [self.source, self.statement, self.measure, *figures, self.verdict]
 
     def row(self) -> Row:
-        _, low, high = self.difference
-        return self._asdict() | {"difference": self.difference.mean, "low": low, "high": high}
+        _, low, high = self.gap
+        return self._asdict() | {"gap": self.gap.mean, "low": low, "high": high}
 
 
 def lower(source: str, statement: str, measure: str, values: ArrayLike, others: ArrayLike) -> Claim:
@@ -49,6 +54,20 @@ def close(
     """The claim that `values` differ from `others` by less than this share of their mean."""
     margin = share * abs(float(np.mean(np.asarray(others))))
     return _judge(source, statement, measure, values, others, -margin, margin)
+
+
+def lower_by_ratio(
+    source: str, statement: str, measure: str, values: ArrayLike, others: ArrayLike
+) -> Claim:
+    """`lower` on the logarithms, for positive measures that vary by factors from seed to seed.
+
+    The gap is the geometric mean of the ratios.
+    """
+    claim = lower(source, statement, measure, values, others)
+    logs = lower(source, statement, measure, np.log(values), np.log(others))
+    mean, low, high = logs.gap
+    gap = Interval(math.exp(mean), *(None if x is None else math.exp(x) for x in (low, high)))
+    return claim._replace(gap=gap, verdict=logs.verdict, is_ratio=True)
 
 
 def markdown_table(claims: Sequence[Claim]) -> str:

@@ -1,5 +1,6 @@
 """Drawing Figures 4 to 11, and the comparison of aggregation rules that the paper lacks."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import altair as alt
@@ -17,7 +18,7 @@ from edgefed_testbed.experiments.bicc.plan import (
     Results,
     Setting,
 )
-from edgefed_testbed.experiments.charts import Axis, bar_chart, line_chart
+from edgefed_testbed.experiments.charts import Axis, line_chart
 from edgefed_testbed.experiments.intervals import Row, summarise
 from edgefed_testbed.experiments.study import Study
 
@@ -58,8 +59,9 @@ def draw_figures(study: Study, results: Results) -> None:
         "fig11": ("Utility by network size", _sweep(results, learning, NODES, plan.nodes, UTILITY)),
         "aggregation": ("Cost by aggregation rule", _aggregation(results)),
     }
-    subtitle = f"Mean of {plan.seeds} seeds with its 95% interval" + " (--quick)" * study.quick
     for name, (title, (chart, rows)) in figures.items():
+        shown = "Means of {} seeds, with 95% intervals" if "low" in rows[0] else "Each of {} seeds"
+        subtitle = shown.format(plan.seeds) + " (--quick)" * study.quick
         study.figure(name, chart.properties(title=alt.Title(title, subtitle=subtitle)), rows)
 
 
@@ -72,6 +74,7 @@ def _curves(results: Results, panels: Sequence[Mapping[str, Setting]], y: Axis) 
             for name, setting in panel.items()
             for curve in results.curve(setting, y.field)
             for number, value in enumerate(curve, 1)
+            if math.isfinite(value)
         ]
         rows = summarise(points, ["policy", "series", "round"], y.field)
         charts.append(_panel(line_chart(rows, ROUND, y, "series"), rows[0]["policy"]))
@@ -93,21 +96,31 @@ def _sweep(
 
 
 def _aggregation(results: Results) -> Figure:
-    strips, all_rows = [], []
+    """Each seed is a point, because a collapsed run would swamp a mean."""
+    cases = {"all nodes sound": None, "one node learning badly": BAD_NODE}
+    charts, all_rows = [], []
     for agent in AGENTS:
-        charts = []
-        for case, bad_node in [("all nodes sound", None), ("one node learning badly", BAD_NODE)]:
-            points = [
-                {"policy": agent, "case": case, "rule": rule, "cost": cost}
-                for rule in RULES
-                for cost in results.measure(Setting(agent, rule=rule, bad_node=bad_node), "cost")
-            ]
-            rows = summarise(points, ["policy", "case", "rule"], "cost")
-            chart = bar_chart(rows, COST._replace(log=False), "rule").properties(width=260)
-            charts.append(_panel(chart, f"{agent}, {case}"))
-            all_rows += rows
-        strips.append(alt.hconcat(*charts).resolve_scale(x="shared"))
-    return alt.vconcat(*strips), all_rows
+        rows = [
+            {"policy": agent, "case": case, "rule": rule, "seed": seed, "cost": cost}
+            for case, bad_node in cases.items()
+            for rule in RULES
+            for seed, cost in zip(
+                results.seeds,
+                results.measure(Setting(agent, rule=rule, bad_node=bad_node), "cost").tolist(),
+                strict=True,
+            )
+        ]
+        points = alt.Chart(alt.InlineData(values=rows)).mark_point(size=60, strokeWidth=2)
+        points = points.encode(
+            alt.X("cost:Q", title=COST.title, scale=alt.Scale(type="log", nice=False, padding=12)),
+            alt.Y("case:N", title=None, sort=list(cases)),
+            alt.YOffset("rule:N", sort=RULES),
+            alt.Color("rule:N", scale=alt.Scale(domain=RULES), title=None),
+            alt.Shape("rule:N", scale=alt.Scale(domain=RULES), title=None),
+        )
+        charts.append(_panel(alt.LayerChart(layer=[points], height=120), agent))
+        all_rows += rows
+    return alt.vconcat(*charts), all_rows
 
 
 def _panel(chart: alt.LayerChart, title: str) -> alt.LayerChart:

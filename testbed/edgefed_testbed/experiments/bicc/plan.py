@@ -113,8 +113,9 @@ class Results:
         return np.array([run["measures"][name] for run in self._runs[setting]])
 
     def curve(self, setting: Setting, name: str) -> np.ndarray:
-        """[seed, round]"""
-        return np.array([[row[name] for row in run["curve"]] for run in self._runs[setting]])
+        """[seed, round]. A round that ends before the first gradient step has a loss of NaN."""
+        runs = self._runs[setting]
+        return np.array([[row.get(name, np.nan) for row in run["curve"]] for run in runs])
 
     def weight(self, setting: Setting, node: int) -> np.ndarray:
         """The node's mean share of the model."""

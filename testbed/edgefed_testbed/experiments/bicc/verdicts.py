@@ -17,7 +17,7 @@ from edgefed_testbed.experiments.bicc.plan import (
     Results,
     Setting,
 )
-from edgefed_testbed.experiments.claims import Claim, close, higher, lower
+from edgefed_testbed.experiments.claims import Claim, close, higher, lower, lower_by_ratio
 
 CLOSE_SHARE, ALMOST_EQUAL_SHARE = 0.05, 0.01  # the paper puts no number on these words
 OWN_CLAIM = "Added"  # the source of a claim that the paper implies but does not test
@@ -46,13 +46,15 @@ def _learning_rates(results: Results) -> Iterator[Claim]:
     )
     for rate, loss in zip(CRITIC_RATES[1:], faster, strict=True):
         statement = f"{PAPERS}: μ = {rate} ends lower than {CRITIC_RATES[0]}"
-        yield lower("Fig. 5", statement, "final loss", loss, slowest)
+        yield lower_by_ratio("Fig. 5", statement, "final loss", loss, slowest)
 
 
 def _aggregation(results: Results) -> Iterator[Claim]:
     for agent in AGENTS:
         losses = (_final(results.curve(Setting(agent, rule=rule), "loss")) for rule in RULES[:2])
-        yield lower("Fig. 6", f"{agent}: contribution weights beat FedAvg", "final loss", *losses)
+        yield lower_by_ratio(
+            "Fig. 6", f"{agent}: contribution weights beat FedAvg", "final loss", *losses
+        )
 
 
 def _participants(results: Results) -> Iterator[Claim]:
@@ -85,9 +87,9 @@ def _caching(results: Results) -> Iterator[Claim]:
     best = min(CACHE_RULES, key=lambda rule: costs[rule].mean())
     for agent in AGENTS:
         statement = f"{agent} costs less than the best cache rule ({best})"
-        yield lower("Fig. 9", statement, "cost, all sizes", costs[agent], costs[best])
+        yield lower_by_ratio("Fig. 9", statement, "cost, all sizes", costs[agent], costs[best])
         ends = (results.measure(Setting(agent, cache_mbit=sizes[i]), "cost") for i in (-1, 0))
-        yield lower(
+        yield lower_by_ratio(
             "Fig. 9", f"{agent}: {sizes[-1]} Mbit costs less than {sizes[0]}", "cost", *ends
         )
 
@@ -101,14 +103,14 @@ def _task_kinds(results: Results) -> Iterator[Claim]:
     for agent in AGENTS:
         for rival in ("fade", "efmfdqn"):
             statement = f"{agent} costs less than {rival}"
-            yield lower("Fig. 10", statement, measure, cost(agent), cost(rival))
+            yield lower_by_ratio("Fig. 10", statement, measure, cost(agent), cost(rival))
         statement = f"{agent} is close to central-a2c"
         yield close("Fig. 10", statement, measure, cost(agent), cost("central-a2c"), CLOSE_SHARE)
     statement = f"central-a2c costs less than {OURS}"
-    yield lower("Fig. 10", statement, measure, cost("central-a2c"), cost(OURS))
-    for count, one, other in [(kinds[0], "efmfdqn", "fade"), (kinds[-1], "fade", "efmfdqn")]:
-        statement = f"with {count} kinds, {one} costs more than {other}"
-        yield higher("Fig. 10", statement, "cost", cost(one, count), cost(other, count))
+    yield lower_by_ratio("Fig. 10", statement, measure, cost("central-a2c"), cost(OURS))
+    for count, one, other in [(kinds[0], "fade", "efmfdqn"), (kinds[-1], "efmfdqn", "fade")]:
+        statement = f"with {count} kinds, {one} costs less than {other}"
+        yield lower_by_ratio("Fig. 10", statement, "cost", cost(one, count), cost(other, count))
 
 
 def _network_size(results: Results) -> Iterator[Claim]:
@@ -137,7 +139,7 @@ def _federation(results: Results) -> Iterator[Claim]:
             )
             for rival, costs in [("FedAvg", fedavg), ("no federation", alone)]:
                 statement = f"{case}: contribution weights beat {rival}"
-                yield lower(OWN_CLAIM, statement, "cost", weighted, costs)
+                yield lower_by_ratio(OWN_CLAIM, statement, "cost", weighted, costs)
         weights = (
             results.weight(Setting(agent, rule=RULES[0], bad_node=bad_node), BAD_NODE)
             for bad_node in (BAD_NODE, None)
