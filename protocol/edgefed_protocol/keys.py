@@ -103,13 +103,13 @@ def make_keys(
         own.mkdir(parents=True, exist_ok=True)
         (own / CA_FILE).write_bytes(authority.certificate)
         (own / CERTIFICATE_FILE).write_bytes(certificate)
-        _write_secret(own / TLS_KEY_FILE, tls_key)
-        _write_secret(own / SIGNING_KEY_FILE, signing_key.encode())
+        write_secret(own / TLS_KEY_FILE, tls_key)
+        write_secret(own / SIGNING_KEY_FILE, signing_key.encode())
         public_keys[name] = Keys.from_seed(name, seed).public_key
     return public_keys
 
 
-def _write_secret(path: Path, data: bytes) -> None:
+def write_secret(path: Path, data: bytes) -> None:
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
 

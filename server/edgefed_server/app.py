@@ -1,9 +1,13 @@
 """The ServerApp that Flower's runtime starts."""
 
+import os
+
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from edgefed_protocol.keys import CLOUD
 from edgefed_protocol.member import Member
+from edgefed_protocol.outcome import reporting
 from edgefed_server.cloud import Cloud
 
 app = ServerApp()
@@ -11,4 +15,11 @@ app = ServerApp()
 
 @app.main()
 def main(grid: Grid, context: Context) -> None:
-    Cloud(Member.from_environment(), superlink=grid).serve()
+    with reporting():
+        member = Member.from_environment()
+        # The SuperExec discards a ServerApp's output.
+        member.run.log(CLOUD).parent.mkdir(parents=True, exist_ok=True)
+        with member.run.log(CLOUD).open("ab") as log:
+            os.dup2(log.fileno(), 1)
+            os.dup2(log.fileno(), 2)
+        Cloud(member, superlink=grid).serve()

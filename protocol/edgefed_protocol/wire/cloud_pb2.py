@@ -24,21 +24,23 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!edgefed_protocol/wire/cloud.proto\x12\x07\x65\x64gefed\" \n\rFlowerMessage\x12\x0f\n\x07message\x18\x01 \x01(\x0c\"P\n\x05Hello\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x04\x12\r\n\x05round\x18\x03 \x01(\x04\x12\x16\n\x0ewitnessed_size\x18\x04 \x01(\x04\"b\n\x08\x46romNode\x12\x1d\n\x05hello\x18\x01 \x01(\x0b\x32\x0e.edgefed.Hello\x12\r\n\x05order\x18\x02 \x01(\x0c\x12\x13\n\x0b\x65ndorsement\x18\x03 \x01(\x0c\x12\x13\n\x0b\x63osignature\x18\x04 \x01(\x0c\"\x89\x01\n\x06ToNode\x12\x10\n\x08outcomes\x18\x01 \x01(\x0c\x12\x0e\n\x06trades\x18\x02 \x01(\x0c\x12\x0e\n\x06nearby\x18\x03 \x01(\x0c\x12\x12\n\ncheckpoint\x18\x04 \x01(\x0c\x12\x19\n\x11\x63onsistency_proof\x18\x05 \x01(\x0c\x12\x0e\n\x06ticket\x18\x06 \x01(\t\x12\x0e\n\x06held_s\x18\x07 \x01(\x01\x32v\n\x05\x43loud\x12<\n\x06\x41ttend\x12\x16.edgefed.FlowerMessage\x1a\x16.edgefed.FlowerMessage(\x01\x30\x01\x12/\n\x05Trade\x12\x11.edgefed.FromNode\x1a\x0f.edgefed.ToNode(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!edgefed_protocol/wire/cloud.proto\x12\x07\x65\x64gefed\"\t\n\x07Nothing\" \n\rFlowerMessage\x12\x0f\n\x07message\x18\x01 \x01(\x0c\"P\n\x05Hello\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x04\x12\r\n\x05round\x18\x03 \x01(\x04\x12\x16\n\x0ewitnessed_size\x18\x04 \x01(\x04\"b\n\x08\x46romNode\x12\x1d\n\x05hello\x18\x01 \x01(\x0b\x32\x0e.edgefed.Hello\x12\r\n\x05order\x18\x02 \x01(\x0c\x12\x13\n\x0b\x65ndorsement\x18\x03 \x01(\x0c\x12\x13\n\x0b\x63osignature\x18\x04 \x01(\x0c\"\x89\x01\n\x06ToNode\x12\x10\n\x08outcomes\x18\x01 \x01(\x0c\x12\x0e\n\x06trades\x18\x02 \x01(\x0c\x12\x0e\n\x06nearby\x18\x03 \x01(\x0c\x12\x12\n\ncheckpoint\x18\x04 \x01(\x0c\x12\x19\n\x11\x63onsistency_proof\x18\x05 \x01(\x0c\x12\x0e\n\x06ticket\x18\x06 \x01(\t\x12\x0e\n\x06held_s\x18\x07 \x01(\x01\x32\xa6\x01\n\x05\x43loud\x12<\n\x06\x41ttend\x12\x16.edgefed.FlowerMessage\x1a\x16.edgefed.FlowerMessage(\x01\x30\x01\x12/\n\x05Trade\x12\x11.edgefed.FromNode\x1a\x0f.edgefed.ToNode(\x01\x30\x01\x12.\n\x08\x41waitEnd\x12\x10.edgefed.Nothing\x1a\x10.edgefed.Nothingb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'edgefed_protocol.wire.cloud_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FLOWERMESSAGE']._serialized_start=46
-  _globals['_FLOWERMESSAGE']._serialized_end=78
-  _globals['_HELLO']._serialized_start=80
-  _globals['_HELLO']._serialized_end=160
-  _globals['_FROMNODE']._serialized_start=162
-  _globals['_FROMNODE']._serialized_end=260
-  _globals['_TONODE']._serialized_start=263
-  _globals['_TONODE']._serialized_end=400
-  _globals['_CLOUD']._serialized_start=402
-  _globals['_CLOUD']._serialized_end=520
+  _globals['_NOTHING']._serialized_start=46
+  _globals['_NOTHING']._serialized_end=55
+  _globals['_FLOWERMESSAGE']._serialized_start=57
+  _globals['_FLOWERMESSAGE']._serialized_end=89
+  _globals['_HELLO']._serialized_start=91
+  _globals['_HELLO']._serialized_end=171
+  _globals['_FROMNODE']._serialized_start=173
+  _globals['_FROMNODE']._serialized_end=271
+  _globals['_TONODE']._serialized_start=274
+  _globals['_TONODE']._serialized_end=411
+  _globals['_CLOUD']._serialized_start=414
+  _globals['_CLOUD']._serialized_end=580
 # @@protoc_insertion_point(module_scope)

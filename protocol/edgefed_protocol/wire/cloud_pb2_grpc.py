@@ -44,6 +44,11 @@ class CloudStub:
                 request_serializer=edgefed__protocol_dot_wire_dot_cloud__pb2.FromNode.SerializeToString,
                 response_deserializer=edgefed__protocol_dot_wire_dot_cloud__pb2.ToNode.FromString,
                 _registered_method=True)
+        self.AwaitEnd = channel.unary_unary(
+                '/edgefed.Cloud/AwaitEnd',
+                request_serializer=edgefed__protocol_dot_wire_dot_cloud__pb2.Nothing.SerializeToString,
+                response_deserializer=edgefed__protocol_dot_wire_dot_cloud__pb2.Nothing.FromString,
+                _registered_method=True)
 
 
 class CloudServicer:
@@ -65,6 +70,13 @@ class CloudServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AwaitEnd(self, request, context):
+        """Returns when the run is over. It tells any member on another host when to stop.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CloudServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -77,6 +89,11 @@ def add_CloudServicer_to_server(servicer, server):
                     servicer.Trade,
                     request_deserializer=edgefed__protocol_dot_wire_dot_cloud__pb2.FromNode.FromString,
                     response_serializer=edgefed__protocol_dot_wire_dot_cloud__pb2.ToNode.SerializeToString,
+            ),
+            'AwaitEnd': grpc.unary_unary_rpc_method_handler(
+                    servicer.AwaitEnd,
+                    request_deserializer=edgefed__protocol_dot_wire_dot_cloud__pb2.Nothing.FromString,
+                    response_serializer=edgefed__protocol_dot_wire_dot_cloud__pb2.Nothing.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -133,6 +150,33 @@ class Cloud:
             '/edgefed.Cloud/Trade',
             edgefed__protocol_dot_wire_dot_cloud__pb2.FromNode.SerializeToString,
             edgefed__protocol_dot_wire_dot_cloud__pb2.ToNode.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AwaitEnd(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edgefed.Cloud/AwaitEnd',
+            edgefed__protocol_dot_wire_dot_cloud__pb2.Nothing.SerializeToString,
+            edgefed__protocol_dot_wire_dot_cloud__pb2.Nothing.FromString,
             options,
             channel_credentials,
             insecure,

@@ -10,13 +10,16 @@ from pathlib import Path
 import typer
 
 from edgefed.errors import EdgefedError
+from edgefed_testbed.cli.chaos import chaos
 from edgefed_testbed.cli.compare import compare
+from edgefed_testbed.cli.deploy import deploy
 from edgefed_testbed.cli.evaluate import evaluate
 from edgefed_testbed.cli.explain import explain
 from edgefed_testbed.cli.ledger import ledger
 from edgefed_testbed.cli.report import report
 from edgefed_testbed.cli.reproduce import reproduce
 from edgefed_testbed.cli.run import run
+from edgefed_testbed.cli.serve import compose, serve
 from edgefed_testbed.cli.solve import solve
 from edgefed_testbed.cli.trace import trace
 from edgefed_testbed.cli.watch import watch
@@ -37,6 +40,10 @@ app.command()(trace)
 app.add_typer(ledger, name="ledger")
 app.command()(report)
 app.command()(watch)
+app.command()(deploy)
+app.command()(serve)
+app.command()(chaos)
+app.add_typer(compose, name="compose", hidden=True)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from edgefed.aggregation import load_aggregation
 from edgefed.errors import InputError
@@ -65,17 +66,23 @@ def claim_folder(request: Request, world: World) -> Iterator[RunFolder]:
     """Make the run's folder, and keep other launchers out of it."""
     folder = RunFolder(request.out)
     folder.path.mkdir(parents=True, exist_ok=True)
-    # Forked processes inherit the lock, so it lasts until the last of them has gone.
-    lock = os.open(folder.path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"A run is still going on in {folder.path}. Stop it first.") from None
+    with locked(folder.path, f"A run is still going on in {folder.path}."):
         if not request.resume:
             save_world(world, folder.world, range(world.nodes), with_names=True)
         write_atomically(folder.scenario, world.scenario.to_toml().encode())
         yield folder
+
+
+@contextmanager
+def locked(folder: Path, if_taken: str) -> Iterator[None]:
+    # Forked processes inherit the lock, so it lasts until the last of them has gone.
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{if_taken} Stop it first.") from None
+        yield
     finally:
         os.close(lock)
 

@@ -37,7 +37,7 @@ class Progress:
     def update(self) -> None:
         self._print_new_events()
         training, now_s = self._scenario.training, time.monotonic()
-        rows = self._latest_rows()
+        rows = latest_rows(self._folder, self._scenario.network.nodes)
         number = min(int(rows[-1]["round"]), training.rounds) if rows else 0
         done = number * training.slots_per_round
         total = training.rounds * training.slots_per_round + self._scenario.evaluation.slots
@@ -64,22 +64,24 @@ class Progress:
             self._printed = now_s, number
             self._console.print(text, soft_wrap=True)
 
-    def _latest_rows(self) -> list[dict[str, str]]:
-        if not self._folder.metrics.exists():
-            return []
-        with self._folder.metrics.open("rb") as file:
-            file.seek(max(file.seek(0, 2) - _MAX_ROW_BYTES * (self._scenario.network.nodes + 1), 0))
-            # The first line is the header or a part of a row, and the last may be unfinished.
-            lines = file.read().decode().split("\n")[1:-1]
-        rows = list(csv.DictReader(lines, METRIC_COLUMNS))
-        return [row for row in rows if row["round"] == rows[-1]["round"]]
-
     def _print_new_events(self) -> None:
         events = self._folder.read_events()
         for event in events[self._events_seen :]:
             if event["event"] != "weight capped":  # routine, and in the log
                 self._console.print(describe_event(event), style="yellow", soft_wrap=True)
         self._events_seen = len(events)
+
+
+def latest_rows(folder: RunFolder, nodes: int) -> list[dict[str, str]]:
+    """The metrics of the last round that was finished."""
+    if not folder.metrics.exists():
+        return []
+    with folder.metrics.open("rb") as file:
+        file.seek(max(file.seek(0, 2) - _MAX_ROW_BYTES * (nodes + 1), 0))
+        # The first line is the header or a part of a row, and the last may be unfinished.
+        lines = file.read().decode().split("\n")[1:-1]
+    rows = list(csv.DictReader(lines, METRIC_COLUMNS))
+    return [row for row in rows if row["round"] == rows[-1]["round"]]
 
 
 def describe_event(event: dict[str, object]) -> str:

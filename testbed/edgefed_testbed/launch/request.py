@@ -26,18 +26,23 @@ def new_request(
     source: str | None, assignments: list[str], out: Path | None, runtime: RuntimeName | None
 ) -> Request:
     scenario = load_scenario(source or "paper", assignments)
-    out = out or _unused_folder(Path(source or "paper").stem)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        stopped = (out / "scenario.toml").exists() and not (out / "summary.json").exists()
-        raise InputError(
-            f"{out} is already in use, and nothing in it was changed. Choose another --out"
-            + (", or add --resume to continue the run in it." if stopped else ".")
-        )
+    out = out or unused_folder(Path(source or "paper").stem)
+    stopped = (out / "scenario.toml").exists() and not (out / "summary.json").exists()
+    require_unused(out, ", or add --resume to continue the run in it" if stopped else "")
     return Request(scenario, out, runtime or RuntimeName.LOCAL, resume=False)
 
 
-def _unused_folder(name: str) -> Path:
-    first = folder = Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+def require_unused(out: Path, alternative: str = "") -> Path:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(
+            f"{out} is already in use, and nothing in it was changed. "
+            f"Choose another --out{alternative}."
+        )
+    return out
+
+
+def unused_folder(name: str, parent: Path = Path("runs")) -> Path:
+    first = folder = parent / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
     copy = 1
     while folder.exists():
         copy += 1
@@ -54,13 +59,9 @@ def resume_request(
     if not stored.exists():
         raise InputError(f"{out} holds no run to resume. Check --out, or leave out --resume.")
     scenario = load_scenario(source or stored, assignments)
-    for key, name in [
-        ("policy", scenario.policy),
-        ("training.aggregation", scenario.training.aggregation),
-        ("market.contract", scenario.market.contract),
-    ]:
+    for key, name in imported_classes(scenario):
         # A run's folder may be someone else's, so it alone must not decide what is imported.
-        if source is None and ":" in name and not any(name in given for given in assignments):
+        if source is None and not any(name in given for given in assignments):
             raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
     # Inline runs and runs of processes keep different checkpoints.
     was_inline = not (out / "genesis.json").exists()
@@ -71,3 +72,13 @@ def resume_request(
         began = "inline" if was_inline else "local or flower"
         raise InputError(f"The run in {out} can only be resumed with --runtime {began}.")
     return Request(scenario, out, runtime, resume=True)
+
+
+def imported_classes(scenario: Scenario) -> list[tuple[str, str]]:
+    """The keys that name a user's own module:Class, with those names."""
+    named = {
+        "policy": scenario.policy,
+        "training.aggregation": scenario.training.aggregation,
+        "market.contract": scenario.market.contract,
+    }
+    return [(key, name) for key, name in named.items() if ":" in name]

@@ -1,0 +1,33 @@
+# One image for every member of a run. The base is any Debian with Python 3.11 or later.
+ARG BASE_IMAGE=python:3.11-slim-bookworm
+FROM $BASE_IMAGE
+
+ARG PIP_INDEX_URL
+# The default build of torch would bring several gigabytes of GPU libraries.
+ARG TORCH_INDEX_URL=https://download.pytorch.org/whl/cpu
+
+COPY pyproject.toml requirements.lock /src/
+# nginx guards the SuperLink, and `ss` serves the health checks. A base's own torch is kept.
+RUN apt-get update && apt-get install --yes --no-install-recommends nginx iproute2 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --user-group --home-dir /tmp edgefed \
+    && cd /src && export PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore \
+    && { pip show --quiet torch || pip install --no-compile --no-deps \
+        --index-url "$TORCH_INDEX_URL" --constraint requirements.lock torch; } \
+    && sed -i '/^torch==/d' requirements.lock \
+    && python -c "import tomllib; \
+print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needs \
+    && pip install --no-compile --constraint requirements.lock --requirement needs
+
+ENV NUMBA_CACHE_DIR=/var/cache/edgefed/numba XDG_CACHE_HOME=/var/cache
+COPY . /src/
+# A tiny run tries the installation, and leaves bytecode and numba's cache for quick starts.
+# numba uses a cache only if it may write there, and a container may run as any user.
+RUN pip install --no-cache-dir --no-deps /src \
+    && edgefed run --runtime flower --out /tmp/run --set network.nodes=2 \
+        --set training.rounds=1 --set evaluation.slots=4 \
+    && chmod -R a+rwX /var/cache/edgefed && rm -rf /tmp/run
+
+ENV PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1 USER=edgefed
+USER 10001:10001
+ENTRYPOINT ["edgefed"]

@@ -1,0 +1,70 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgefed.errors import InputError
+from edgefed_testbed.deploy.addresses import CLOUD_PORT, FLEET_PORT, LEDGER_PORT, checked_address
+
+
+def _address(service: str, owner: str) -> typer.models.OptionInfo:
+    return typer.Option(
+        metavar="HOST:PORT", help=f"{service}: the {owner} listens here, and others connect here."
+    )
+
+
+def serve(
+    folder: Annotated[
+        Path, typer.Argument(metavar="MEMBER", help="A member's folder, from edgefed deploy.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(help="Where to write.", show_default="MEMBER/out")
+    ] = None,
+    cloud: Annotated[str, _address("Rounds and trades", "cloud")] = f"127.0.0.1:{CLOUD_PORT}",
+    fleet: Annotated[str, _address("Flower's Fleet API", "cloud")] = f"127.0.0.1:{FLEET_PORT}",
+    ledger: Annotated[str, _address("Settlement", "ledger")] = f"127.0.0.1:{LEDGER_PORT}",
+) -> None:
+    """Be the ledger, the cloud or one node of a run on several hosts."""
+    addresses = checked_address(cloud, "--cloud"), checked_address(ledger, "--ledger")
+    fleet = checked_address(fleet, "--fleet")
+
+    from edgefed_protocol.member import Member
+    from edgefed_testbed.deploy import member
+
+    member.serve(Member(folder.resolve(), (out or folder / "out").resolve(), *addresses), fleet)
+
+
+compose = typer.Typer(help="The steps that docker-compose.yml runs inside its containers.")
+
+
+@compose.command()
+def setup(
+    scenario: Annotated[str, typer.Option(envvar="EDGEFED_SCENARIO")] = "paper",
+    policy: Annotated[str, typer.Option(envvar="EDGEFED_POLICY")] = "",
+    seed: Annotated[str, typer.Option(envvar="EDGEFED_SEED")] = "",
+    settings: Annotated[str, typer.Option(envvar="EDGEFED_SET")] = "",
+) -> None:
+    try:
+        assignments = shlex.split(settings)
+    except ValueError as error:
+        raise InputError(f"EDGEFED_SET cannot be split into KEY=VALUE words: {error}.") from None
+    assignments += [f"{key}={text}" for key, text in (("policy", policy), ("seed", seed)) if text]
+
+    from edgefed_testbed.deploy.compose import set_up
+
+    set_up(scenario, assignments)
+
+
+@compose.command()
+def watch(port: int) -> None:
+    from edgefed_testbed.deploy.compose import show_live
+
+    show_live(port)
+
+
+@compose.command()
+def results() -> None:
+    from edgefed_testbed.deploy.compose import show_results
+
+    show_results()

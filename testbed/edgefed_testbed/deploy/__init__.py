@@ -1,0 +1,1 @@
+"""Runs in containers and across hosts: one member a container, and faults put in their way."""

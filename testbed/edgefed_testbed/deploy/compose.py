@@ -1,0 +1,168 @@
+"""The steps of docker-compose.yml that are not members: setting up, watching and concluding."""
+
+import os
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from edgefed.errors import InputError, RunError
+from edgefed.runfolder import RunFolder
+from edgefed.scenario import load_scenario
+from edgefed.storage import write_atomically
+from edgefed.world import World, load_world
+from edgefed_protocol.keys import CLOUD
+from edgefed_testbed.deploy.packing import CODE, FINISHED, copy_user_modules, pack_members
+from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch.conclude import conclude
+from edgefed_testbed.launch.prepare import claim_folder, resolve_world
+from edgefed_testbed.launch.provision import member_names
+from edgefed_testbed.launch.request import Request, unused_folder
+from edgefed_testbed.launch.results import print_results
+
+# Where the compose file mounts things.
+USER_FILES, RUNS, VOLUMES = Path("/work"), Path("/runs/compose"), Path("/members")
+LATEST = RUNS / "latest"
+MEMBER_ID = 10001  # the image's user and group
+
+_RUN_NAME = VOLUMES / CLOUD / "run"  # written last: the volumes are complete, and are this run's
+_GIVE_UP = "To give the stopped run up, use `docker compose down --volumes`. Its folder will stay."
+POLL_S = 0.5
+LAST_LOOK_S = 3.0
+
+
+def set_up(source: str, assignments: list[str]) -> None:
+    """Make a new run with new keys, or get ready to carry on with a stopped one."""
+    stopped = _stopped_run()
+    _hand_over(keep_volumes=stopped is not None)
+    out = stopped or unused_folder(Path(source).stem, RUNS)
+    request = Request(load_scenario(source, assignments), out, RuntimeName.FLOWER, bool(stopped))
+    try:
+        world = resolve_world(request)
+    except InputError as error:
+        raise InputError(f"{error} {_GIVE_UP}") if stopped else error from None
+    volumes = {volume.name: volume for volume in VOLUMES.iterdir()}
+    if not volumes.keys() >= set(member_names(world)):
+        raise InputError(
+            f"The scenario has {world.nodes} nodes, and docker-compose.yml has {len(volumes) - 2}. "
+            "`edgefed deploy` writes compose files for any number."
+        )
+    with claim_folder(request, world) as run:
+        copy_user_modules(run.path / CODE)
+        if stopped:
+            _refresh(world, volumes)
+        else:
+            _fill(world, run, volumes)
+    print(f"{'Resuming' if stopped else 'Starting'} the run in {_on_host(run)}")
+
+
+def _stopped_run() -> Path | None:
+    if not _RUN_NAME.exists():
+        return None
+    run = RunFolder(RUNS / _RUN_NAME.read_text())
+    if run.scenario.exists():
+        return None if _is_concluded(run) else run.path
+    if (VOLUMES / CLOUD / FINISHED).exists():
+        return None
+    raise InputError(f"A stopped run's folder, {_on_host(run)}, is gone. {_GIVE_UP}")
+
+
+def _hand_over(keep_volumes: bool) -> None:
+    """All that is done as root. Docker makes mount points for root, whoever started it.
+
+    From here on this process is the host's user, so the run's folders are theirs to remove. It
+    shares a group with the members, so they can write there.
+    """
+    host = USER_FILES.stat()
+    user = host.st_uid or MEMBER_ID
+    if RUNS.parent.stat().st_uid == 0:
+        os.chown(RUNS.parent, host.st_uid, host.st_gid)
+    RUNS.mkdir(exist_ok=True)
+    if not keep_volumes:
+        _RUN_NAME.unlink(missing_ok=True)
+        for left in VOLUMES.glob("*/*"):
+            shutil.rmtree(left) if left.is_dir() else left.unlink()
+    for folder in [RUNS, *VOLUMES.iterdir()]:
+        os.chown(folder, user, MEMBER_ID)
+        folder.chmod(0o775 if folder == RUNS else 0o770)
+    os.setgroups([])
+    os.setgid(MEMBER_ID)
+    os.setuid(user)
+    os.umask(0o002)
+
+
+def _fill(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
+    pack_members(world, run, volumes, {})
+    for key in VOLUMES.glob("*/*.key"):
+        key.chmod(0o640)
+    for spare in volumes.keys() - set(member_names(world)):
+        (volumes[spare] / FINISHED).touch()
+    # The host's user could not empty a folder that a member had made.
+    run.log(CLOUD).parent.mkdir()
+    run.checkpoints(CLOUD).mkdir(parents=True)
+    LATEST.unlink(missing_ok=True)
+    LATEST.symlink_to(run.path.name)
+    write_atomically(_RUN_NAME, run.path.name.encode())
+
+
+def _refresh(world: World, volumes: dict[str, Path]) -> None:
+    for name in member_names(world):
+        write_atomically(RunFolder(volumes[name]).scenario, world.scenario.to_toml().encode())
+        copy_user_modules(volumes[name] / CODE)
+
+
+def show_results() -> None:
+    """Wait for the cloud, then add the baselines, the audit and the report."""
+    run = RunFolder(LATEST.resolve())
+    sys.path.append(str(run.path / CODE))
+    world = load_world(load_scenario(run.scenario), run.world)
+    _follow_cloud(run)
+    # The ledger folds its write-ahead log into the database as it stops.
+    _wait_until(lambda: not Path(f"{run.ledger}-wal").exists(), 10)
+    summary = conclude(world, run, time.monotonic())  # the cloud has left its own wall_s
+    print_results(summary, RunFolder(_on_host(run)))
+
+
+def show_live(port: int) -> None:
+    """Serve the run's page for as long as the run goes on."""
+    from edgefed_testbed.report.watch import WatchServer
+
+    run = RunFolder(LATEST.resolve())
+    with WatchServer(run.path, "0.0.0.0", port) as server:
+        print(f"Watch the run at {server.url}")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with suppress(RunError):  # which the other step reports
+            _follow_cloud(run)
+            _wait_until(lambda: _is_concluded(run), load_scenario(run.scenario).runtime.wait_s)
+        time.sleep(LAST_LOOK_S)
+
+
+def _follow_cloud(run: RunFolder) -> None:
+    wait_s = load_scenario(run.scenario).runtime.wait_s
+    log, last_touch, heard_s = run.log(CLOUD), 0, time.monotonic()
+    while not (run.summary.exists() and "wall_s" in run.read_summary()):
+        if log.exists() and (touch := log.stat().st_mtime_ns) != last_touch:
+            last_touch, heard_s = touch, time.monotonic()
+        if time.monotonic() - heard_s > wait_s:
+            raise RunError(
+                f"The cloud has been gone for {wait_s:g} s. Its logs are in {_on_host(run)}. "
+                "`docker compose up` carries on with the run."
+            )
+        time.sleep(POLL_S)
+
+
+def _wait_until(ready: Callable[[], bool], timeout_s: float) -> None:
+    deadline_s = time.monotonic() + timeout_s
+    while not ready() and time.monotonic() < deadline_s:
+        time.sleep(POLL_S)
+
+
+def _is_concluded(run: RunFolder) -> bool:
+    return run.summary.exists() and "audit" in run.read_summary()
+
+
+def _on_host(run: RunFolder) -> Path:
+    return Path(os.environ["EDGEFED_RUNS"], RUNS.name, run.path.name)

@@ -1,0 +1,29 @@
+"""What hosts files and chaos plans share: the run that they are about."""
+
+from contextlib import chdir
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from edgefed.scenario import Scenario, load_scenario
+from edgefed.settings import Settings
+
+
+def _fold_case(text: Any) -> Any:
+    return text.strip().lower() if isinstance(text, str) else text
+
+
+FoldCase = BeforeValidator(_fold_case)
+Port = Annotated[int, Field(ge=1024, le=65535)]
+
+
+class Experiment(Settings):
+    version: Literal[1] = 1
+    scenario: str = "paper"
+    set: list[str] = Field(default_factory=list)  # KEY=VALUE, as after --set
+
+    def load_scenario(self, file: Path, *more: str) -> Scenario:
+        """Paths are taken from the folder of `file`, in which this was written."""
+        with chdir(file.parent):
+            return load_scenario(self.scenario, [*self.set, *more])

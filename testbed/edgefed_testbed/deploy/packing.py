@@ -1,0 +1,52 @@
+"""Making members' folders that can be taken elsewhere: keys, data and the user's own modules."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from edgefed.runfolder import RunFolder
+from edgefed.storage import write_atomically
+from edgefed.world import World
+from edgefed_protocol.genesis import GENESIS_FILE
+from edgefed_testbed.launch.flower.admission import issue_supernode_keys
+from edgefed_testbed.launch.provision import provision
+
+CODE = "code"  # in a member's folder: the modules that the scenario names as module:Class
+FINISHED = "finished"  # in a member's folder: it has nothing left to do
+
+
+def pack_members(
+    world: World, run: RunFolder, folders: Mapping[str, Path], hosts: Mapping[str, Iterable[str]]
+) -> None:
+    """Fill the folder given for each member. No key is ever written to the run's folder."""
+    with TemporaryDirectory() as scratch:
+        staged = RunFolder(Path(scratch))
+        provision(world, staged, hosts)
+        issue_supernode_keys(staged, world.nodes)
+        for made in staged.members.iterdir():
+            folders[made.name].mkdir(parents=True, exist_ok=True)
+            for file in made.iterdir():
+                shutil.copy(file, folders[made.name])
+            copy_user_modules(folders[made.name] / CODE)
+        write_atomically(run.path / GENESIS_FILE, (staged.path / GENESIS_FILE).read_bytes())
+
+
+def copy_user_modules(destination: Path) -> None:
+    """Copy whatever has been imported from the current folder or from PYTHONPATH."""
+    roots = {Path(root).resolve() for root in ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)]}
+    for name, module in list(sys.modules.items()):
+        # Some modules answer any attribute by importing.
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not isinstance(file, str) or name.startswith("edgefed"):
+            continue
+        path, stem = Path(file).parent.resolve() / Path(file).name, Path(*name.split("."))
+        for root in roots:
+            if path == root / stem / "__init__.py":
+                # Whole, with its data files and the modules that it imports later.
+                junk = shutil.ignore_patterns("__pycache__", ".*")
+                shutil.copytree(path.parent, destination / stem, ignore=junk, dirs_exist_ok=True)
+            elif path == root / f"{stem}.py":
+                write_atomically(destination / f"{stem}.py", path.read_bytes())

@@ -1,0 +1,22 @@
+"""The `flower` runtime: the same apps, started by Flower's SuperLink and SuperNodes."""
+
+from functools import partial
+
+from edgefed.runfolder import RunFolder
+from edgefed.world import World
+from edgefed_protocol.keys import LEDGER
+from edgefed_testbed.launch.flower.admission import issue_supernode_keys
+from edgefed_testbed.launch.flower.cloud import APPS, start_cloud
+from edgefed_testbed.launch.flower.node import serve_node
+from edgefed_testbed.launch.local import loopback_members, serve_member
+from edgefed_testbed.launch.supervisor import Supervisor
+
+
+def start_flower(world: World, run: RunFolder, supervisor: Supervisor) -> None:
+    """Start every member on loopback. The run is over when the process named `cloud` ends."""
+    issue_supernode_keys(run, world.nodes)
+    ledger, cloud, *nodes = loopback_members(world, run).values()
+    supervisor.start(LEDGER, partial(serve_member, ledger))
+    superlink = start_cloud(cloud, supervisor, APPS)
+    for node in nodes:
+        supervisor.start(node.keys.name, partial(serve_node, node, superlink))

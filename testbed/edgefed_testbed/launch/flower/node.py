@@ -1,0 +1,54 @@
+"""A node on Flower's runtime: a SuperNode, and a SuperExec that starts the ClientApp."""
+
+from functools import partial
+
+from edgefed_protocol.flower_http import release_lease
+from edgefed_protocol.keys import CA_FILE, CLOUD
+from edgefed_protocol.member import Member
+from edgefed_protocol.outcome import reporting
+from edgefed_protocol.reaching import await_end
+from edgefed_protocol.tls import open_channel
+from edgefed_testbed.launch.flower.admission import SUPERNODE_KEY_FILE, load_supernode_key
+from edgefed_testbed.launch.flower.programs import (
+    LOOPBACK,
+    flower_home,
+    host_app,
+    new_secret,
+    program,
+    superexec,
+)
+from edgefed_testbed.launch.supervisor import free_ports
+
+
+def serve_node(member: Member, fleet_address: str) -> None:
+    """Be a node until the run is over. The caller must lead a process group of its own."""
+    runtime, authority = member.world.scenario.runtime, member.folder / CA_FILE
+    key, id_file = load_supernode_key(member.folder), flower_home(member) / "node-id"
+    release_lease(fleet_address, authority, key, id_file, runtime.wait_s)
+
+    [port], secret = free_ports(1), new_secret(member)
+    jobs = [
+        program(
+            member,
+            "flower-supernode",
+            *("--superlink", fleet_address, "--root-certificates", authority),
+            *("--auth-supernode-private-key", member.folder / SUPERNODE_KEY_FILE),
+            *("--host", LOOPBACK, "--port", port),
+            *("--isolation", "process", "--superexec-auth-secret-file", secret),
+        ),
+        # No TLS on this loopback hop, as a node's certificate is not valid for a server.
+        superexec(member, port, secret, "--insecure"),
+    ]
+    if runtime.rounds == "stock":  # no handler stays to hear of the end
+        jobs.append(partial(_report_end, member))
+    host_app(member, *jobs)
+
+
+def await_end_of_run(member: Member) -> None:
+    channel = open_channel(member.cloud_address, member.keys, CLOUD)
+    await_end(channel, member.world.scenario.runtime.wait_s)
+
+
+def _report_end(member: Member) -> None:
+    with reporting():
+        await_end_of_run(member)

@@ -1,0 +1,108 @@
+"""Running Flower's own programs for one member, and finding out how its app ended."""
+
+import multiprocessing
+import os
+import secrets
+import signal
+import sys
+import sysconfig
+from collections.abc import Callable
+from importlib.metadata import distribution
+from multiprocessing.connection import wait
+from pathlib import Path
+
+from edgefed.errors import RunError
+from edgefed_protocol.keys import write_secret
+from edgefed_protocol.member import Member
+from edgefed_protocol.outcome import FAILED, FINISHED, PIPE_VARIABLE, STARTED
+
+Job = Callable[[], object]
+
+LOOPBACK = "127.0.0.1"
+
+
+def flower_home(member: Member) -> Path:
+    """Flower's state holds tokens, so it stays with the keys and out of the run's folder."""
+    home = member.folder / "flower"
+    home.mkdir(exist_ok=True)
+    return home
+
+
+def new_secret(member: Member) -> Path:
+    """Only a SuperExec that can read this file is given tasks by the member's Runtime API."""
+    path = flower_home(member) / "superexec.key"
+    write_secret(path, secrets.token_bytes(32))
+    return path
+
+
+def program(member: Member, name: str, *arguments: object) -> Job:
+    """One of Flower's commands, to run in a fork. It is imported now, once for all forks."""
+    main = distribution("flwr").entry_points[name].load()
+
+    def run() -> None:
+        os.environ.update(member.environment(), **_flower_environment(member))
+        sys.argv = [name, *map(str, arguments)]
+        main()
+
+    return run
+
+
+def superexec(member: Member, port: int, secret: Path, *security: object) -> Job:
+    return program(
+        member,
+        "flower-superexec",
+        *("--runtime-api-address", f"{LOOPBACK}:{port}"),
+        *("--superexec-auth-secret-file", secret),
+        *security,
+    )
+
+
+def _flower_environment(member: Member) -> dict[str, str]:
+    return {
+        "FLWR_HOME": str(flower_home(member)),
+        "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.5",
+        # The SuperExec starts the apps as commands, which must find the user's modules too.
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+
+
+def host_app(member: Member, *jobs: Job) -> None:
+    """Run the jobs until the app that they start has finished. Raises RunError if it failed.
+
+    If the app or a job dies, the whole process group is killed, for the supervisor to start
+    afresh. So there is never a second app beside a first.
+    """
+    path = flower_home(member) / "outcome"
+    path.unlink(missing_ok=True)
+    os.mkfifo(path, 0o600)
+    os.environ[PIPE_VARIABLE] = str(path)
+    processes = [multiprocessing.get_context("fork").Process(target=job) for job in jobs]
+    for process in processes:
+        process.start()
+    try:
+        outcome = _read_outcome(path, [process.sentinel for process in processes], member)
+    finally:
+        for process in processes:
+            process.kill()
+    if outcome.startswith(FAILED):
+        raise RunError(outcome.removeprefix(FAILED).decode(errors="replace"))
+    if outcome != FINISHED:
+        print("The app or one of Flower's programs is gone. Starting again.", file=sys.stderr)
+        os.killpg(0, signal.SIGKILL)
+
+
+def _read_outcome(path: Path, sentinels: list[int], member: Member) -> bytes:
+    pipe = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    patience_s = member.world.scenario.runtime.wait_s
+    # With no writer, the pipe would look closed before the app had opened it.
+    with path.open("wb"):
+        ready = wait([pipe, *sentinels], patience_s)
+    if not ready:
+        raise RunError(
+            f"Flower did not start the app within {patience_s:g} s. "
+            "Check that the cloud is running, or raise runtime.wait_s on a slow machine."
+        )
+    if pipe in ready and os.read(pipe, 1) == STARTED and pipe in wait([pipe, *sentinels]):
+        return os.read(pipe, 4096)
+    return b""
