@@ -8,9 +8,9 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
-from harness import best_seconds, report
 
 from edgefed.scenario import load_scenario
+from harness import best_seconds, report
 
 REQUESTS = 10_000_000
 SLOTS, SLOT_REQUESTS = 1_200, 175
@@ -26,7 +26,7 @@ def write_log(path: Path, requests: int, shuffled: bool) -> None:
                 'u' || hash(i, 'client') % 100000 AS client,
                 '/media/' || rank || '.jpg' AS url,
                 1000 + hash(rank) % 99000 AS size
-            FROM (SELECT i, (1e6 ** (hash(i) / 2 ** 64))::INTEGER AS rank FROM range({requests}) r(i))
+            FROM (SELECT i, (1e6 ** (hash(i) / 2 ** 64))::INT AS rank FROM range({requests}) r(i))
         ) TO '{path}'
     """)
 

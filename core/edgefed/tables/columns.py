@@ -48,7 +48,7 @@ def match_columns(
     mapping_key: str | None,
 ) -> dict[str, int]:
     """Each wanted column's position in the file. `mapping_key` is the setting for `mapping`."""
-    listed = ", ".join(f"{heading!r:.40}" for heading in headings[:12])
+    listed = ", ".join(repr(heading[:40]) for heading in headings[:12])
     listed += " and more" * (len(headings) > 12)
     found = {}
     for column in columns:

@@ -59,7 +59,7 @@ class Layout:
         """
         width, copy = len(self.headings), scratch / "tidy.csv"
         with copy.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
+            writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
             for line, row in self._rows():
                 if "".join(row[width:]).strip():
                     raise InputError(
@@ -67,7 +67,7 @@ class Layout:
                         f"{width}. Put quotes around any cell that holds the separator."
                     )
                 writer.writerow(row[:width] + [""] * (width - len(row)))
-        return replace(self, scan=_csv_scan(_source(copy), ",", 0, width))
+        return replace(self, scan=_csv_scan(rf"{_source(copy)}, new_line = '\n'", ",", 0, width))
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """The data rows of a CSV file, each with the number of its first line."""
@@ -117,8 +117,9 @@ def find_layout(
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
     if head.startswith(b"PAR1"):
-        source = _source(scratch / "table" if gzipped else path)
-        return _typed_layout(database, path, "Parquet", gzipped, f"read_parquet({source})")
+        scan = f"read_parquet({_source(scratch / 'table' if gzipped else path)})"
+        headings, types = _describe(database, path, scan)
+        return Layout(path, "Parquet", gzipped, headings, types, _numbered(scan, len(types)))
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV.")
     # The head may end inside a character. The scan checks the encoding.
@@ -129,11 +130,14 @@ def find_layout(
         raise InputError(f"{path} is empty.")
     source = f"{_source(path)}, compression = '{'gzip' if gzipped else 'none'}'"
     if "".join(text[:1000].split()).startswith(('{"', '[{"')):
-        # Depth 1 leaves values as written, so that they are parsed like those of a CSV file.
-        scan = (
-            f"read_json({source}, maximum_depth = 1, records = true, map_inference_threshold = -1)"
+        source += ", records = true"
+        keys, _ = _describe(
+            database, path, f"read_json({source}, maximum_depth = 1, map_inference_threshold = -1)"
         )
-        return _typed_layout(database, path, "JSON Lines", gzipped, scan)
+        # As text, values are parsed like those of a CSV file.
+        as_text = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
+        scan = _numbered(f"read_json({source}, columns = {{{as_text}}})", len(keys))
+        return Layout(path, "JSON Lines", gzipped, keys, ["VARCHAR"] * len(keys), scan)
 
     separator, before_data, headings = _find_header(text, columns, mapping)
     _check_width(path, headings)
@@ -164,19 +168,21 @@ def _source(path: Path) -> str:
     return f"{literal(glob.escape(str(path.resolve())))}, hive_partitioning = false"
 
 
-def _check_width(path: Path, headings: Sequence[str]) -> None:
+def _check_width(path: Path, headings: Sequence[object]) -> None:
     if len(headings) > MAX_COLUMNS:
         raise InputError(f"{path} has over {MAX_COLUMNS:,} columns. Remove those not needed.")
 
 
-def _typed_layout(
-    database: duckdb.DuckDBPyConnection, path: Path, format_: str, gzipped: bool, scan: str
-) -> Layout:
+def _describe(
+    database: duckdb.DuckDBPyConnection, path: Path, scan: str
+) -> tuple[list[str], list[str]]:
     described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
-    headings, types = [row[0] for row in described], [row[1] for row in described]
-    _check_width(path, headings)
-    names = ", ".join(f"c{i}" for i in range(len(headings)))
-    return Layout(path, format_, gzipped, headings, types, f"{scan} AS file({names})")
+    _check_width(path, described)
+    return [row[0] for row in described], [row[1] for row in described]
+
+
+def _numbered(scan: str, width: int) -> str:
+    return f"{scan} AS file({', '.join(f'c{i}' for i in range(width))})"
 
 
 def _find_header(
@@ -189,8 +195,10 @@ def _find_header(
         for number, row in enumerate(_first_rows(text, separator), 1)
         if any(cell.strip() for cell in row)
     ] or [(",", 1, [text[:40]])]
-    if any(isinstance(given, int) for given in mapping.values()):
-        separator, _, row = min(rows, key=lambda each: (each[1], each[0] == " ", -len(each[2])))
+    if positions := [given for given in mapping.values() if isinstance(given, int)]:
+        first = [each for each in rows if each[1] == rows[0][1]]
+        wide = [each for each in first if len(each[2]) >= max(positions)] or first
+        separator, _, row = max(wide, key=lambda each: (each[0] != " ", len(each[2])))
         return separator, 0, [f"column {i + 1}" for i in range(len(row))]
 
     def merit(each: tuple[str, int, list[str]]) -> tuple[int, ...]:

@@ -105,7 +105,8 @@ class Table:
 
     def _parse(self, source: str) -> None:
         # In two steps, as DuckDB would otherwise parse a cell again for each check of it.
-        values, checked = [], []
+        values: list[str] = []
+        checked = []
         for column in self._columns:
             name = f'"{column.name}"'
             if column.kind == "text":
@@ -132,19 +133,14 @@ class Table:
 
     def _cell(self, column: Column) -> str:
         """The column as text."""
-        cell = self._text(self._positions[column.name])
+        cell = f"c{self._positions[column.name]}::VARCHAR"
         if column.kind == "time":
             # Logs often keep the day and the time of day apart.
             for i, heading in enumerate(self.layout.headings):
                 if fold(heading) == "date" and i != self._positions[column.name]:
                     clock_only = rf"regexp_matches({cell}, '^\s*\d\d?:')"
-                    return f"if({clock_only}, {self._text(i)} || ' ' || trim({cell}), {cell})"
+                    return f"if({clock_only}, c{i} || ' ' || trim({cell}), {cell})"
         return cell
-
-    def _text(self, position: int) -> str:
-        if self.layout.types[position] == "JSON":
-            return f"(c{position} ->> '$')"
-        return f"CAST(c{position} AS VARCHAR)"
 
     def _written(self, column: Column) -> str:
         return f"trim({self._cell(column)}) NOT IN {BLANKS}"

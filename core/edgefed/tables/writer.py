@@ -31,5 +31,9 @@ def csv_text(
 
 
 def _inert(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    # The csv module would leave a lone carriage return unquoted, and it would start a row.
+    text = cell.replace("\r", "\n")
     # A leading apostrophe is how spreadsheets mark text that they must not evaluate.
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return f"'{text}" if _FORMULA.match(cell) else text

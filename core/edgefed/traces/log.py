@@ -15,6 +15,7 @@ from edgefed.tables.reader import Column, Table, open_table
 from edgefed.traces.numbering import UNKNOWN, number_keys
 from edgefed.traces.settings import Trace
 
+MAX_REQUESTS = 200_000_000
 MAX_SIZE_BITS = 10**11
 MAX_CYCLES = 10**13
 
@@ -42,6 +43,11 @@ COLUMNS = (
 )
 # fmt: on
 _SIZES = ("size", "input_size", "cycles")
+_DATES_AS_NUMBERS = {
+    (25_569, 60_000): ("a spreadsheet's days", "time_unit_s = 86400"),
+    (1970e4, 2100e4): ("years, months and days", 'time_format = "%Y%m%d"'),
+    (1970e10, 2100e10): ("dates and times of day", 'time_format = "%Y%m%d%H%M%S"'),
+}
 
 
 class Labels(NamedTuple):
@@ -87,6 +93,8 @@ def read_log(trace: Trace) -> Log:
         mapping_key="trace.columns",
         time_format=trace.time_format,
     ) as table:
+        if table.rows > MAX_REQUESTS:
+            raise InputError(f"{path} has over {MAX_REQUESTS:,} rows. Keep a shorter period.")
         columns = {name: f"'{heading}'" for name, heading in table.headings.items()}
         factors = _size_factors(table, trace)
         for name in factors.keys() - {"cycles"}:
@@ -94,6 +102,7 @@ def read_log(trace: Trace) -> Log:
 
         if "time" in table.headings:
             table.require("time", "time IS NOT NULL", "given, to put the request in a slot")
+            table.require("time", "abs(time) < 1e20", "between -1e20 and 1e20")
 
         # Each column has steps that use one core, so the columns go side by side.
         with ThreadPoolExecutor(3) as pool:
@@ -114,7 +123,7 @@ def read_log(trace: Trace) -> Log:
             )
 
         if time_s is not None:
-            unit_s = _time_unit_s(table, trace, time_s[-1])
+            unit_s = _time_unit_s(table, trace, time_s[0], time_s[-1])
             time_s -= time_s[0]
             time_s *= unit_s
             spelling = table.spellings["time"].name
@@ -149,13 +158,20 @@ def _size_factors(table: Table, trace: Trace) -> dict[str, int]:
     return factors
 
 
-def _time_unit_s(table: Table, trace: Trace, latest: float) -> float:
+def _time_unit_s(table: Table, trace: Trace, earliest: float, latest: float) -> float:
     if "numbers" not in table.spellings["time"].name:
         return 1.0
     if trace.time_unit_s:
         return trace.time_unit_s
     if table.headings["time"].lower().rstrip(")]").endswith(("_ms", "(ms", "[ms")):
         return 1e-3
+    for (low, high), (meaning, fix) in _DATES_AS_NUMBERS.items():
+        if trace.slot_s and low <= earliest and latest < high:  # otherwise only the order matters
+            raise InputError(
+                f"{table.layout.path}: times such as {earliest:.15g} are ambiguous, as they could "
+                f"be {meaning}. If so, set trace.{fix}. "
+                "If they are seconds, set trace.time_unit_s = 1."
+            )
     # Counted in seconds from 1970, 1e11 is the year 5138.
     return next((unit_s for unit_s in (1.0, 1e-3, 1e-6) if latest * unit_s < 1e11), 1e-9)
 
@@ -182,10 +198,13 @@ def _labels(table: Table, column: str, sorting: Future[_Sorting]) -> Labels:
             f"{table.layout.path} names more than the limit of {MAX_KINDS:,} {column}s. "
             "Keep a sample of them, or a shorter period."
         )
+    # A name hashes alike whether a program has saved 7 as 7.0, or é as two characters.
+    plain = rf"regexp_replace({column}, '^(\d+)\.0$', '\1')"
+    plain = f"nfc_normalize(if({column} LIKE '%.0', {plain}, {column}))"
     with table.database.cursor() as cursor:
         cursor.register("firsts", {"row": order[first_rows], "code": np.arange(len(first_rows))})
         found = cursor.execute(
-            f"SELECT code, {column} AS name, md5_number_lower({column}) AS hash "
+            f"SELECT code, {column} AS name, md5_number_lower({plain}) AS hash "
             "FROM cells JOIN firsts ON cells.rowid = firsts.row"
         ).fetchnumpy()
     by_code = np.argsort(found["code"])

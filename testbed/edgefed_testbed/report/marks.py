@@ -77,7 +77,7 @@ def learning_chart(
     )
     dashes = {"strokeDash": [5, 4], "strokeWidth": 1.6}
     level = layer("rule", dashes, **shared, tooltip=tooltip(policy="", cost=".4~r"))
-    return chart(curves, level | {"data": {"values": levels}}, line)
+    return chart(curves, *[level | {"data": {"values": levels}}] * bool(levels), line)
 
 
 def stack(

@@ -103,7 +103,7 @@ def _read_setting(folder: RunFolder, _stamp: tuple[int, int]) -> Setting:
 def _read_metrics(path: Path, scenario: Scenario) -> dict[str, np.ndarray]:
     # A line without its end is still being written.
     lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
-    headings, *rows = list(csv.reader(lines)) or [METRIC_COLUMNS]
+    headings, *rows = list(csv.reader(lines)) or [list(METRIC_COLUMNS)]
     columns = {
         name: np.array([row[i] or "nan" for row in rows], np.float64)
         for i, name in enumerate(headings)

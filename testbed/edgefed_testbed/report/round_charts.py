@@ -75,5 +75,5 @@ def balances_by_round(run: Run) -> Spec:
         tooltip=tooltip(node="d", round="d", credits=",.2f"),
         **{"color" if few else "detail": {"field": "node", "type": "nominal", "title": "Node"}},
     )
-    zero = layer("rule", {"color": GREY}, y={"datum": 0}) | {"data": {"values": [{}]}}
+    zero: Spec = layer("rule", {"color": GREY}, y={"datum": 0}) | {"data": {"values": [{}]}}
     return chart(rows, zero, lines)

@@ -34,6 +34,9 @@ def run_page(run: Run) -> Page:
             "Details", [_node_table(run), Card("Scenario", code=scenario.to_toml(), columns=4)]
         ),
     ]
+    for card in (card for section in sections for card in section.cards):
+        if card.chart and not card.chart["data"]["values"]:
+            card.chart, card.note = None, "Nothing yet." if not run.summary else "Nothing to show."
     title = f"{scenario.policy} on {_count(run.nodes, 'node')}"
     return Page(title, " · ".join(facts), _status(run), _tiles(run), sections)
 
