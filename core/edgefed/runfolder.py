@@ -14,6 +14,7 @@ from edgefed.model import save_model
 from edgefed.snapshot import load_snapshot, save_snapshot
 from edgefed.storage import write_atomically
 
+GENESIS_FILE = "genesis.json"
 SUMMARY_VERSION = 1
 EXTRA_COLUMNS = ("loss", "compute_s", "wait_s", "comm_s", "bytes_sent")
 METRIC_COLUMNS = (
@@ -51,6 +52,11 @@ class RunFolder:
     @property
     def ledger(self) -> Path:
         return self.path / "ledger.sqlite"
+
+    @property
+    def genesis(self) -> Path:
+        """Every run with a ledger has one."""
+        return self.path / GENESIS_FILE
 
     @property
     def summary(self) -> Path:

@@ -11,6 +11,7 @@ import numpy as np
 
 from edgefed.contracts import MICRO, Contract
 from edgefed.errors import InputError
+from edgefed.runfolder import GENESIS_FILE
 from edgefed.schedule import Phase
 from edgefed_ledger.books import Books, Settlement
 from edgefed_ledger.entries import Batch, Entry, unseal
@@ -18,7 +19,7 @@ from edgefed_ledger.reader import Reader, ledger_path, open_reader
 from edgefed_ledger.store import Head
 from edgefed_protocol import merkle
 from edgefed_protocol.checkpoint import Checkpoint, open_checkpoint
-from edgefed_protocol.genesis import GENESIS_FILE, Genesis, load_genesis
+from edgefed_protocol.genesis import Genesis, load_genesis
 from edgefed_protocol.keys import SIGNATURE_BYTES, node_name
 from edgefed_protocol.records import (
     MARK_NAMES,

@@ -16,8 +16,6 @@ from edgefed.topology import NOBODY
 from edgefed.world import World
 from edgefed_protocol.keys import LEDGER, node_name
 
-GENESIS_FILE = "genesis.json"
-
 _Hex32 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 _Whole = Annotated[int, Field(ge=0, lt=2**62)]
 _Weight = Annotated[float, Field(ge=0, le=1e18)]

@@ -11,7 +11,7 @@ from edgefed.errors import InputError
 from edgefed.runfolder import RunFolder
 from edgefed.scenario import load_scenario
 from edgefed.world import World, load_world
-from edgefed_protocol.genesis import GENESIS_FILE, Genesis, load_genesis
+from edgefed_protocol.genesis import Genesis, load_genesis
 from edgefed_protocol.keys import Keys, load_keys
 
 VERSION = version("edgefed")
@@ -58,7 +58,7 @@ class Member:
 
     @cached_property
     def genesis(self) -> Genesis:
-        return load_genesis(self.folder / GENESIS_FILE)
+        return load_genesis(self.given.genesis)
 
     @cached_property
     def world(self) -> World:

@@ -2,16 +2,20 @@
 
 import contextlib
 
+import numpy as np
+
 from edgefed.fills import FillWriter
 from edgefed.node import open_nodes
+from edgefed.runfolder import GENESIS_FILE
 from edgefed.scenario import load_scenario
 from edgefed.schedule import schedule_round
+from edgefed.slot import JOINED, SHARED
 from edgefed.world import build_world
 from edgefed_ledger.entries import Batch
 from edgefed_ledger.ledger import Ledger
 from edgefed_protocol import records
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.genesis import GENESIS_FILE, make_genesis
+from edgefed_protocol.genesis import make_genesis
 from edgefed_protocol.keys import LEDGER, load_keys, make_keys, node_name
 from edgefed_protocol.witness import Witness
 
@@ -58,7 +62,7 @@ class Rig:
         slot = self.slot - self._round.slots_before_phase
         orders = [None if node.index in absent else node.order(slot) for node in self.nodes]
         clearing = self.market.clear(slot, orders)
-        for node, fill in zip(self.nodes, self._writer.fills(clearing), strict=True):
+        for node, fill in zip(self.nodes, self.fills(clearing), strict=True):
             if node.index not in absent:
                 node.settle(fill)
         self.slot += 1
@@ -66,7 +70,7 @@ class Rig:
 
     def endorse(self, orders, clearing, attempt=1, silent=()):
         """The batch for the slot just played, whatever a dishonest broker did to its clearing."""
-        slot, fills = self.slot - 1, self._writer.fills(clearing)
+        slot, fills = self.slot - 1, self.fills(clearing)
         present = [node for node, order in enumerate(orders) if order is not None]
         endorsements = {
             node: self.endorsers[node].endorse(attempt, slot, orders[node], fills[node])
@@ -82,8 +86,33 @@ class Rig:
             records.encode_endorsements({node: own for node, own in endorsements.items() if own}),
         )
 
+    def fills(self, clearing):
+        return self._writer.fills(clearing)
+
     def batch(self, attempt=1, absent=(), silent=()):
         return self.endorse(*self.clear(absent), attempt, silent)
+
+    def sell_dearer(self, orders, clearing, kind=SHARED):
+        """Give some trade to a dearer candidate, at its true quote. Returns its new index."""
+        trades, neighbours = clearing.trades, self.genesis.terms.neighbours
+        contract = self.world.contract
+        price_of = contract.share_price if kind == SHARED else contract.compute_price
+        for trade in trades:
+            for place, node in enumerate(neighbours[trade["buyer"]]):
+                if trade["kind"] != kind or not int(trade["candidates"]) >> place & 1:
+                    continue
+                own = orders[node][orders[node]["replica"] == trade["replica"]]
+                row = own[own["task"] == trade["task"]]
+                if not len(row) or (kind == JOINED and (row["cached"] | row["offload"]).any()):
+                    continue
+                q = 1000 * int(row["requests"][0]) // int(own["requests"].sum())
+                price = price_of(np.array([trade["size"]]), np.array([q]))[0]
+                cheapest = orders[trade["seller"]]
+                if price > trade["price"] and not cheapest[row_of(cheapest, trade)]["offload"]:
+                    trade["seller"], trade["q"], trade["price"] = node, q, price
+                    outcome_of(clearing, trade)["price"] = price
+                    return resort(trades, trade.tolist())
+        raise AssertionError("no trade has a dearer candidate")
 
     def cosign(self, ledger, nodes=None):
         lines = {}
@@ -107,3 +136,19 @@ class Rig:
         self.market = self.world.open_market(self._round.replicas)
         for node in self.nodes:
             node.begin(self._round, {})
+
+
+def row_of(order, trade):
+    return np.flatnonzero(
+        (order["replica"] == trade["replica"]) & (order["task"] == trade["task"])
+    )[0]
+
+
+def outcome_of(clearing, trade):
+    begin, end = clearing.starts[trade["buyer"], [0, -1]]
+    return clearing.outcomes[begin + row_of(clearing.rows[begin:end], trade)]
+
+
+def resort(trades, changed):
+    trades.sort(order=["seller", "replica", "buyer", "task"])
+    return trades.tolist().index(changed)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 ledger = typer.Typer(help="Audit a run's ledger, read it, or prove a trade.", no_args_is_help=True)
 
-_GAINS = ("cost", "income", "alone_cost", "net_gain")
+_MONEY = ["spent", "earned", "balance"]
+_GAINS = ["cost", "income", "alone_cost", "net_gain"]
 _LONG_AUDIT_ENTRIES = 5_000
 
 Source = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder, or a ledger's file.")]
@@ -88,7 +89,7 @@ def balances(source: Source, contract: ContractName = None, as_json: AsJson = Fa
         by_phase = {phase: each.tolist() for phase, each in audit.balances.items()}
         typer.echo(json.dumps({"nodes": nodes, "balances_micro": by_phase}))
         return
-    tables = {"Credits, over all slots and replicas": ("spent", "earned", "balance")}
+    tables = {"Credits, over all slots and replicas": _MONEY}
     if gains:
         tables["Credits a slot, in the evaluation"] = _GAINS
     for title, keys in tables.items():
@@ -180,11 +181,11 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Verify a receipt without the ledger."""
-    from edgefed_ledger.receipts import check_receipt
-    from edgefed_protocol.genesis import GENESIS_FILE, load_genesis
-    from edgefed_protocol.tls import MAX_MESSAGE_BYTES
+    from edgefed.runfolder import GENESIS_FILE
+    from edgefed_ledger.receipts import MAX_RECEIPT_BYTES, check_receipt
+    from edgefed_protocol.genesis import load_genesis
 
-    if not receipt.is_file() or receipt.stat().st_size > 2 * MAX_MESSAGE_BYTES:
+    if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
         raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")
     terms = load_genesis(genesis / GENESIS_FILE if genesis.is_dir() else genesis)
     proven = check_receipt(receipt.read_bytes(), terms)

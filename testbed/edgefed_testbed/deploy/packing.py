@@ -10,7 +10,6 @@ from tempfile import TemporaryDirectory
 from edgefed.runfolder import RunFolder
 from edgefed.storage import write_atomically
 from edgefed.world import World
-from edgefed_protocol.genesis import GENESIS_FILE
 from edgefed_testbed.launch.flower.admission import issue_supernode_keys
 from edgefed_testbed.launch.provision import provision
 
@@ -31,7 +30,7 @@ def pack_members(
             for file in made.iterdir():
                 shutil.copy(file, folders[made.name])
             copy_user_modules(folders[made.name] / CODE)
-        write_atomically(run.path / GENESIS_FILE, (staged.path / GENESIS_FILE).read_bytes())
+        write_atomically(run.genesis, staged.genesis.read_bytes())
 
 
 def copy_user_modules(destination: Path) -> None:

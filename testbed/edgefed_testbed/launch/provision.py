@@ -8,7 +8,7 @@ from edgefed.model import save_model
 from edgefed.runfolder import RunFolder
 from edgefed.storage import write_atomically
 from edgefed.world import World, save_world
-from edgefed_protocol.genesis import GENESIS_FILE, make_genesis
+from edgefed_protocol.genesis import make_genesis
 from edgefed_protocol.keys import CLOUD, LEDGER, make_keys, node_index, node_name
 
 
@@ -24,15 +24,15 @@ def provision(
     `hosts` adds names and addresses to the certificates of the cloud and the ledger.
     """
     # The run's own genesis is written last, so without it the folders may be incomplete.
-    if not (run.path / GENESIS_FILE).exists():
+    if not run.genesis.exists():
         shutil.rmtree(run.members, ignore_errors=True)
         genesis = make_genesis(world, make_keys(run.members, world.nodes, hosts or {}))
         for name in member_names(world):
             given, node = RunFolder(run.members / name), node_index(name)
-            write_atomically(given.path / GENESIS_FILE, genesis.data)
+            write_atomically(given.genesis, genesis.data)
             save_world(world, given.world, [] if node is None else [node])
         first_model = RunFolder(run.members / CLOUD).model
         save_model(first_model, initial_model(world), world.scenario.policy)
-        write_atomically(run.path / GENESIS_FILE, genesis.data)
+        write_atomically(run.genesis, genesis.data)
     for name in member_names(world):
         write_atomically(RunFolder(run.members / name).scenario, world.scenario.to_toml().encode())
