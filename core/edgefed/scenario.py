@@ -29,6 +29,7 @@ MAX_NEIGHBOURS = 64  # a trade names its candidates in one 64-bit word
 MAX_KINDS = 5_000_000
 MAX_REPLICAS = 1_024
 MAX_NODE_KINDS = 50_000_000  # nodes × kinds: the broker's lookup table
+MAX_ROWS = 20_000_000  # requests, and likewise cached results, of all nodes and replicas
 MAX_STATE_CELLS = 500_000_000  # nodes × replicas × kinds: what policies may remember
 
 # Keys that hold a path, which a scenario file gives relative to itself.
@@ -192,6 +193,12 @@ class Scenario(Settings):
         if any(node >= nodes for node in self.market.refusing):
             raise ValueError(f"market.refusing may name only nodes 0 to {nodes - 1}.")
         replicas = max(self.training.replicas, self.evaluation.replicas)
+        users = self.network.users
+        if replicas * (sum(users) if isinstance(users, list) else nodes * users) > MAX_ROWS:
+            raise ValueError(
+                f"all nodes and replicas together may have {MAX_ROWS:,} users at most. "
+                "Lower network.users or the replicas."
+            )
         if nodes * kinds > MAX_NODE_KINDS or nodes * replicas * kinds > MAX_STATE_CELLS:
             raise ValueError(
                 f"{nodes:,} nodes, {replicas} replicas and {kinds:,} task kinds are too many "

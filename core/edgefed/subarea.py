@@ -10,6 +10,7 @@ from edgefed.costs import task_costs
 from edgefed.demand import open_demand
 from edgefed.errors import InputError
 from edgefed.policy import Action, Result, Site, View
+from edgefed.scenario import MAX_ROWS
 from edgefed.schedule import Phase
 from edgefed.slot import NEARBY, ORDER, Fill
 from edgefed.sorting import argsort_into
@@ -40,6 +41,11 @@ class Subarea:
         self.device_cost = 0.0  # of the latest slot
         filled_bits = np.cumsum(world.catalogue.result_bits[world.first_cache_order])
         first = np.sort(world.first_cache_order[filled_bits <= self.site.cache_bits])
+        if len(first) * replicas * world.nodes > MAX_ROWS:
+            raise InputError(
+                f"All nodes and replicas together may cache {MAX_ROWS:,} results at most. "
+                "Use smaller caches or fewer replicas."
+            )
         self._cache_starts = np.arange(replicas + 1) * len(first)
         self._cache = np.tile(first, replicas)  # sorted within each replica
         self._nearby = np.empty(0, NEARBY)

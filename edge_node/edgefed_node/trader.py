@@ -9,7 +9,7 @@ from edgefed.schedule import Round
 from edgefed_node.stream import Stream
 from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.member import VERSION, Member
-from edgefed_protocol.rows import decode_fill
+from edgefed_protocol.rows import decode_fill, encode_rows
 from edgefed_protocol.wire.cloud_pb2 import FromNode, Hello, ToNode
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudStub
 from edgefed_protocol.witness import Witness
@@ -37,7 +37,7 @@ class Trader:
         with Stream(self._cloud.Trade) as stream:
             for slot in round_.slots:
                 order = node.order(slot)
-                message.order = order.tobytes()
+                [message.order] = encode_rows(order)
                 answer = self._ask(stream, message)
                 try:
                     fill = decode_fill(answer, order, *sizes)

@@ -1,5 +1,7 @@
 """Flower's messages. Only this module and `flower_http` use its non-public parts."""
 
+import numpy as np
+import safetensors.numpy
 from flwr.app import Array, ArrayRecord, Message
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as MessageProto
@@ -27,8 +29,14 @@ def decode_message(data: bytes) -> Message:
 
 
 def to_record(arrays: Arrays) -> ArrayRecord:
-    return ArrayRecord({name: Array(array) for name, array in arrays.items()})
+    """One safetensors blob. Flower's file for each array costs more than a small model's round."""
+    blob = safetensors.numpy.save({name: np.asarray(x, order="C") for name, x in arrays.items()})
+    return ArrayRecord({"model": Array("uint8", (len(blob),), "safetensors", blob)})
 
 
 def from_record(record: ArrayRecord) -> Arrays:
-    return {name: array.numpy() for name, array in record.items()}
+    """Raises ValueError if the record is not one that `to_record` made."""
+    try:
+        return safetensors.numpy.load(record["model"].data)
+    except (KeyError, safetensors.SafetensorError) as error:
+        raise ValueError("the model is malformed") from error

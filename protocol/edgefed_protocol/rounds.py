@@ -64,8 +64,7 @@ def unpack_update(content: RecordDict, node: int) -> Update:
             tally=Tally(**metrics),
             extras={name: float(extras[name]) for name in EXTRA_COLUMNS if name in extras},
         )
-    # NumPy's loader raises whatever its header parser or the allocator does.
-    except Exception as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"its reply cannot be read ({type(error).__name__})") from error
 
 

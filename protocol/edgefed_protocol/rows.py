@@ -3,9 +3,29 @@
 import numpy as np
 
 from edgefed.compiled import compiled
+from edgefed.errors import RunError
 from edgefed.market import is_valid_order
 from edgefed.slot import NEARBY, OFFLOADED, ORDER, OUTCOME, TRADE, Fill
+from edgefed_protocol.tls import MAX_MESSAGE_BYTES
 from edgefed_protocol.wire.cloud_pb2 import ToNode
+
+# Half of a message, which leaves room for signatures and for the slots queued before it.
+MAX_SLOT_BYTES = MAX_MESSAGE_BYTES // 2
+
+
+def encode_rows(*tables: np.ndarray) -> list[bytes]:
+    """The tables that are to travel in one message."""
+    require_one_message(sum(table.nbytes for table in tables))
+    return [table.tobytes() for table in tables]
+
+
+def require_one_message(size_bytes: int) -> None:
+    if size_bytes > MAX_SLOT_BYTES:
+        raise RunError(
+            f"A slot needs a message of {size_bytes / 2**20:,.0f} MiB, and the limit is "
+            f"{MAX_SLOT_BYTES / 2**20:.0f}. Use fewer replicas or users, smaller caches, or "
+            "--runtime inline."
+        )
 
 
 def decode_order(data: bytes, replicas: int, kinds: int) -> np.ndarray:
@@ -17,7 +37,7 @@ def decode_order(data: bytes, replicas: int, kinds: int) -> np.ndarray:
 
 
 def encode_fill(fill: Fill) -> ToNode:
-    outcomes, trades, nearby = (table.tobytes() for table in fill)
+    outcomes, trades, nearby = encode_rows(*fill)
     return ToNode(outcomes=outcomes, trades=trades, nearby=nearby)
 
 

@@ -14,7 +14,7 @@ from edgefed.schedule import Phase, Round
 from edgefed.world import World
 from edgefed_protocol.ledger_client import LedgerClient
 from edgefed_protocol.member import VERSION
-from edgefed_protocol.rows import decode_order, encode_fill
+from edgefed_protocol.rows import decode_order, encode_fill, require_one_message
 from edgefed_protocol.wire.cloud_pb2 import FromNode, Hello, ToNode
 from edgefed_server.floor import Floor
 from edgefed_server.service import Lobby
@@ -82,6 +82,7 @@ class Broker:
             orders = self._read_orders(floor, heard)
             floor.require_quorum()
             clearing = market.clear(slot, [orders.get(node) for node in range(self._world.nodes)])
+            require_one_message(clearing.trades.nbytes)
             fills = self._writer.fills(clearing)
             heard = await floor.exchange({node: encode_fill(fills[node]) for node in orders})
             await self._ledger.submit(

@@ -32,6 +32,8 @@ def test_spelling_of_keys_and_line_ends_do_not_matter(tmp_path):
         ("tasks.input_bits=[5, 3]", "runs backwards"),
         ("training.participants=8", "only 7 nodes"),
         ("market.refusing=[7]", "nodes 0 to 6"),
+        ("training.replicas=2000", "less than or equal to 1024"),
+        ("tasks.kinds=5000001", "less than or equal to 5000000"),
         ("version=2", "Upgrade edgefed"),
         ("seed", "is not KEY=VALUE"),
     ],

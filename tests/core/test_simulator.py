@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from plain_rules import next_cache, play_market, play_slot
 
 from edgefed.demand import open_demand
 from edgefed.errors import InputError
@@ -17,6 +16,7 @@ from edgefed.slot import OUTCOME_NAMES
 from edgefed.slotfile import SlotParams
 from edgefed.subarea import Subarea
 from edgefed.world import build_world, load_world, save_world
+from plain_rules import next_cache, play_market, play_slot
 
 SMALL = ["network.nodes=5", "tasks.kinds=20", "network.users=8", "network.cache_bits=1.3e6"]
 

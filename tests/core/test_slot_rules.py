@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from plain_rules import play_slot, price
 
 from edgefed.contracts import FlatContract, PaperContract
 from edgefed.errors import InputError
 from edgefed.explain import explain
 from edgefed.slotfile import SlotFile, SlotParams, read_slot
+from plain_rules import play_slot, price
 
 FOLDER = Path(__file__).with_name("slots")
 CASES = sorted(path.name.split(".")[0] for path in FOLDER.glob("*.expected.json"))

@@ -14,6 +14,7 @@ from edgefed.scenario import load_scenario
 from edgefed_ledger.audit import audit_run
 from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, run_arguments, wait_for
 
+LARGE_CACHES = ["--set=tasks.kinds=100000", "--set=network.cache_share=1"]
 BICC = {"training.rounds": 3, "evaluation.slots": 20}
 
 
@@ -83,7 +84,7 @@ def test_a_round_is_split_into_computing_waiting_and_communication(finished):
     assert len(rows) == 7 * 4
     for column in ("compute_s", "wait_s", "comm_s"):
         assert all(row[column] != "" for row in rows)
-    # At least the 15 cached results of each of 4 replicas, in each of 20 orders, at 21 bytes a row.
+    # At least 12 cached results of each of 4 replicas, in each of 20 orders, at 21 bytes a row.
     assert all(float(row["bytes_sent"]) > 12 * 4 * 20 * 21 for row in rows)
 
 
@@ -125,6 +126,8 @@ def test_weights_match_those_worked_out_by_hand(run):
         (["--policy", "lfu", "--set", "agent.speed=1"], "no key 'speed'"),
         (["--policy", "planner"], "--runtime inline"),
         (["--set", "runtime.rounds=stock"], "--runtime flower"),
+        (["--set", "network.users=99999", "--set", "training.replicas=99"], "users at most"),
+        (["--policy=lfu", *LARGE_CACHES, "--set=evaluation.replicas=99"], "results at most"),
         (["--resume"], "holds no run to resume"),
     ],
 )
@@ -150,6 +153,12 @@ def test_help_and_a_scenario_error_load_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "set()\n")
+
+
+def test_a_slot_too_large_for_a_message_fails_with_the_fix(edgefed, tmp_path):
+    settings = {"policy": "lfu", "network.nodes": 1, "evaluation.replicas": 18}
+    errors = edgefed(*run_arguments(tmp_path, settings, *LARGE_CACHES), expect=1).stderr
+    assert "the limit is 32. Use fewer replicas" in errors
 
 
 def test_a_bug_in_a_policy_fails_the_run_and_names_the_log(edgefed, tmp_path):

@@ -26,7 +26,7 @@ def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
     try:
         # Much of an audit is checking signatures, which leaves the interpreter free.
         with ThreadPoolExecutor(1) as pool:
-            auditing = pool.submit(_audit, world, run) if run.ledger.exists() else None
+            auditing = pool.submit(_audit, world, run) if run.genesis.exists() else None
             summary["baselines"] = load_baselines(world, run)
             gains = net_gains(world, summary, load_model(run.model)[0])
         summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]
