@@ -4,7 +4,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ["run", "scale", "simulator", "commands", "ledger", "rounds", "traces", "access", "agents"]
+NAMES = [
+    "run",
+    "scale",
+    "simulator",
+    "commands",
+    "ledger",
+    "rounds",
+    "traces",
+    "access",
+    "agents",
+    "experiments",
+]
 
 
 def main() -> None:

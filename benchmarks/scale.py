@@ -9,14 +9,17 @@ from harness import report
 from watching import Watched, watch_run
 
 SLOTS_PER_ROUND = load_scenario().training.slots_per_round
+MEMBERS = ("node", "cloud", "ledger")
 SHORT = ["--set=evaluation.slots=20"]
 
 
-def process_cpu_us(watched: Watched, nodes: int, rounds: int) -> float:
-    """Every member's CPU time over the training rounds after the first, per node and slot."""
-    seen = [number for number in watched.member_cpu_s if number <= rounds]
-    cpu_s = watched.member_cpu_s[max(seen)] - watched.member_cpu_s[min(seen)]
-    return 1e6 * cpu_s / ((max(seen) - min(seen)) * SLOTS_PER_ROUND * nodes)
+def process_cpu_us(watched: Watched, rounds: int, *names: str) -> float:
+    """The named processes' CPU time per node and slot, over training after the first round."""
+    seen = [number for number in watched.cpu_s if number <= rounds]
+    first, last = watched.cpu_s[min(seen)], watched.cpu_s[max(seen)]
+    cpu_s = sum(last[name] - first[name] for name in last if name.startswith(names))
+    node_slots = (max(seen) - min(seen)) * SLOTS_PER_ROUND * len(watched.summary["nodes"])
+    return 1e6 * cpu_s / node_slots
 
 
 def inline_cpu_us(nodes: int, rounds: int) -> float:
@@ -33,9 +36,11 @@ def main() -> None:
     seven = watch_run("city", "--set=network.nodes=7", "--set=training.rounds=16", *SHORT)
     city = watch_run("city", "--set=training.rounds=8", *SHORT, memory_every_s=5)
     assert not city.summary["absent_nodes"]
-    seven_us, city_us = process_cpu_us(seven, 7, 16), process_cpu_us(city, 50, 8)
+    seven_us, city_us = process_cpu_us(seven, 16, *MEMBERS), process_cpu_us(city, 8, *MEMBERS)
     report("CPU per node and slot, 7 processes on city's catalogue", seven_us, "µs")
     report("the same with 50 processes, over that", city_us / seven_us, "×", at_most=1.5)
+    for name in MEMBERS:
+        report(f"  of that, in the {name}", process_cpu_us(city, 8, name), "µs")
     report("peak proportional set size, 50 nodes", city.peak_pss_bytes / 1e9, "GB", at_most=12)
 
     seven_us = inline_cpu_us(7, 16)

@@ -77,10 +77,10 @@ class LiveRun:
 
 
 @contextmanager
-def paused_run(out, settings, round_number):
+def paused_run(out, settings, round_number, *more):
     """A run that stands in the middle of a round. Nothing of it outlives the block."""
     # The pace gives the hold time to be in place, however quick the machine.
-    arguments = run_arguments(out, {"runtime.pace_s": 0.15} | settings)
+    arguments = run_arguments(out, {"runtime.pace_s": 0.15} | settings, *more)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(["edgefed", *arguments], env=ENVIRONMENT, **pipes) as launcher:
         try:

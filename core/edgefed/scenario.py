@@ -227,6 +227,8 @@ def load_scenario(source: str | Path = "paper", assignments: Iterable[str] = ())
             f"The presets are {', '.join(PRESETS)}."
         )
     document = canonical_keys(read_toml(path), str(source))
+    if not document:
+        raise InputError(f"{source} holds no settings. For the defaults, use the preset 'paper'.")
     _anchor_paths(document, path.parent)
     for assignment in assignments:
         assign(document, *parse_assignment(assignment))

@@ -46,3 +46,9 @@ def test_a_mistake_names_the_key_and_the_fix(assignment, message):
 def test_an_unknown_preset_gets_the_nearest():
     with pytest.raises(InputError, match="Did you mean 'scarce'"):
         load_scenario("scarse")
+
+
+def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
+    (tmp_path / "empty.toml").touch()
+    with pytest.raises(InputError, match="holds no settings"):
+        load_scenario(tmp_path / "empty.toml")
