@@ -13,6 +13,7 @@ from edgefed_ledger.reader import EVERY_SLOT, Reader
 from edgefed_protocol.records import MARK_NAMES, PAID
 
 _CHUNK_TRADES = 200_000
+_CONFIG: dict = {"memory_limit": "512MB", "threads": 2, "autoinstall_known_extensions": False}
 
 # Every text is from a list in this program, so no cell can be taken for a formula.
 _COLUMNS = """
@@ -44,7 +45,6 @@ class Selection(NamedTuple):
 
 def export_trades(reader: Reader, selection: Selection, path: Path, scratch: Path) -> int:
     """Write Parquet if the name ends in .parquet, or else CSV. Returns the number of trades."""
-    config: dict = {"memory_limit": "512MB", "threads": 2, "autoinstall_known_extensions": False}
     columns = _COLUMNS.format(
         training_slots=reader.genesis.terms.training_slots,
         kinds=list(OUTCOME_NAMES),
@@ -54,7 +54,7 @@ def export_trades(reader: Reader, selection: Selection, path: Path, scratch: Pat
     count = 0
     try:
         # Staged on disk, so that memory stays flat however long the ledger is.
-        with duckdb.connect(scratch / "trades.duckdb", config=config) as database:
+        with duckdb.connect(scratch / "trades.duckdb", config=_CONFIG) as database:
             database.execute("SET enable_progress_bar = false")
             for number, chunk in enumerate(_chunks(reader, selection)):
                 database.register("chunk", chunk)

@@ -21,6 +21,8 @@ from edgefed_protocol.records import (
     decode_trades,
 )
 
+MAX_RECEIPT_BYTES = 2**27  # more than the largest slot that a message can carry, in base64
+
 
 class Receipt(BaseModel):
     """A chain of hashes from a seller's block to a checkpoint. Stored as JSON."""

@@ -41,6 +41,7 @@ class Head(NamedTuple):
 def create_store(path: Path, genesis: bytes, checkpoint: bytes, accounts: bytes) -> None:
     """Built in memory and renamed into place, so that a kill leaves a whole ledger or none."""
     with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        db.execute("PRAGMA page_size = 8192")  # the fewest writes for a slot of a usual size
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         for statement in _SCHEMA:
@@ -162,6 +163,8 @@ class Store:
         try:
             yield
         except (sqlite3.Error, UnicodeDecodeError, OverflowError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+                raise InputError(f"{self.path} is not an edgefed ledger.") from error
             raise LedgerError(f"Cannot read {self.path}: {error}.") from error
 
 
