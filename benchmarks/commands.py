@@ -20,6 +20,7 @@ SLOT = Path(__file__).parents[1] / "tests/core/slots/paper_size.json"
 
 
 def seconds(arguments: list[str], folder: Path, **environment: str) -> float:
+    (folder / "receipt.json").unlink(missing_ok=True)
     started_s = time.perf_counter()
     subprocess.run(
         [EDGEFED, *arguments],
@@ -55,7 +56,7 @@ COMMANDS = {
     "report": "report run",
     "ledger verify": "ledger verify run",
     "ledger export": "ledger export run",
-    "ledger prove": "ledger prove run --slot 3 --trade 0",
+    "ledger prove": "ledger prove run --out receipt.json",
 }
 
 

@@ -1,11 +1,10 @@
 """What a run is measured against. All of it runs inline, on the run's own requests."""
 
-import json
 from typing import Any
 
 from edgefed.inline import for_policy, initial_model, simulate
 from edgefed.runfolder import RunFolder
-from edgefed.storage import write_atomically
+from edgefed.snapshot import load_snapshot, save_snapshot
 from edgefed.world import World
 
 BASELINES = ("lru", "lfu", "greedy")
@@ -14,7 +13,7 @@ UNTRAINED = "untrained"
 
 def load_baselines(world: World, run: RunFolder) -> dict[str, dict[str, Any]]:
     """The measures of each baseline, worked out on the first call and kept with the checkpoints."""
-    kept = run.checkpoints("baselines.json")
+    kept = run.checkpoints("baselines.safetensors")
     if not kept.exists():
         summaries = {}
         if world.scenario.training.rounds:
@@ -26,5 +25,5 @@ def load_baselines(world: World, run: RunFolder) -> dict[str, dict[str, Any]]:
             name: {key: value for key, value in summary.items() if isinstance(value, float)}
             for name, summary in summaries.items()
         }
-        write_atomically(kept, json.dumps(measures).encode())
-    return json.loads(kept.read_bytes())
+        save_snapshot(kept, measures)
+    return load_snapshot(kept)
