@@ -16,7 +16,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import best_seconds, report
 
 from edgefed.fills import FillWriter
 from edgefed.node import open_nodes
@@ -34,6 +33,7 @@ from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.genesis import make_genesis
 from edgefed_protocol.keys import CLOUD, LEDGER, load_keys, make_keys, node_name
 from edgefed_protocol.ledger_client import LedgerClient
+from harness import best_seconds, report
 
 SLOTS = {35: 300, 500: 300, 5000: 40}  # by trades a slot
 REPEATS = 3

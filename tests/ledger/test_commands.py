@@ -12,13 +12,13 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from ledger.rig import Rig
-from running import SMALL, run_arguments
 from typer.testing import CliRunner
 
 from edgefed.errors import InputError, RunError
 from edgefed_ledger import export
 from edgefed_testbed.cli import app
+from ledger.rig import Rig
+from running import SMALL, run_arguments
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FEE = "own_contract:FeeContract"

@@ -134,3 +134,17 @@ def test_the_ledger_needs_its_own_key_and_the_pinned_contract(rig):
     with pytest.raises(InputError, match="another name, version or prices"):
         Ledger(rig.path, rig.genesis, rig.keys("ledger"), Impostor(1e-7, 5e-10))
     assert not rig.path.exists()
+
+
+def test_no_space_left_in_mid_group_loses_nothing_and_the_same_process_recovers(rig):
+    rig.record(1)
+    batches = [rig.batch() for _ in range(20)]
+    with rig.ledger() as ledger:
+        # SQLite's own quota fails exactly as a full disk does.
+        ledger._store._db.execute("PRAGMA max_page_count = 12")
+        with pytest.raises(RunError, match=r"disk is full.*free some space"):
+            ledger.commit(batches)
+        assert audit_run(rig.folder).slots == 1
+        ledger._store._db.execute("PRAGMA max_page_count = 100000")
+        ledger.commit(batches)
+    assert audit_run(rig.folder).slots == 21
