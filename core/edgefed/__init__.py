@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from edgefed.inline import simulate as simulate
     from edgefed.model import load_model as load_model
     from edgefed.model import save_model as save_model
-    from edgefed.node import Update as Update
     from edgefed.policies.split import estimated_split as estimated_split
     from edgefed.policy import Action as Action
     from edgefed.policy import Policy as Policy
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from edgefed.scenario import Scenario as Scenario
     from edgefed.scenario import load_scenario as load_scenario
     from edgefed.settings import Settings as Settings
+    from edgefed.update import Update as Update
 
 _MODULES = {
     "Solution": "access.solver",
@@ -39,7 +39,7 @@ _MODULES = {
     "simulate": "inline",
     "load_model": "model",
     "save_model": "model",
-    "Update": "node",
+    "Update": "update",
     "estimated_split": "policies.split",
     "Action": "policy",
     "Policy": "policy",

@@ -2,16 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from edgefed.plugins import load_class
 from edgefed.scenario import Training
 from edgefed.storage import Arrays
-
-if TYPE_CHECKING:
-    from edgefed.node import Update
+from edgefed.update import Update
 
 BUILT_IN = {
     "contribution": "edgefed.aggregation:ByContribution",
@@ -29,10 +27,10 @@ class Aggregation(ABC):
         self.training = training
 
     @abstractmethod
-    def shares(self, updates: Sequence["Update"]) -> np.ndarray:
+    def shares(self, updates: Sequence[Update]) -> np.ndarray:
         """Each update's weight in the model. They sum to one."""
 
-    def combine(self, updates: Sequence["Update"], shares: np.ndarray) -> Arrays:
+    def combine(self, updates: Sequence[Update], shares: np.ndarray) -> Arrays:
         """The weighted sum, in node order so that it is the same to the bit in every runtime."""
         model = {}
         for name, first in updates[0].weights.items():
@@ -42,7 +40,7 @@ class Aggregation(ABC):
             model[name] = summed.astype(first.dtype)
         return model
 
-    def uncapped_shares(self, updates: Sequence["Update"]) -> np.ndarray:
+    def uncapped_shares(self, updates: Sequence[Update]) -> np.ndarray:
         """The shares before any cap, so that the log can say who was capped."""
         return self.shares(updates)
 
@@ -50,17 +48,17 @@ class Aggregation(ABC):
 class ByContribution(Aggregation):
     """Eqs. 28 and 29, with a cap because contributions are self-reported."""
 
-    def uncapped_shares(self, updates: Sequence["Update"]) -> np.ndarray:
+    def uncapped_shares(self, updates: Sequence[Update]) -> np.ndarray:
         return proportional([update.contribution for update in updates])
 
-    def shares(self, updates: Sequence["Update"]) -> np.ndarray:
+    def shares(self, updates: Sequence[Update]) -> np.ndarray:
         return capped(self.uncapped_shares(updates), self.training.weight_cap_shares / len(updates))
 
 
 class BySamples(ByContribution):
     """FedAvg, Eqs. 26 and 27. Sample counts are self-reported too."""
 
-    def uncapped_shares(self, updates: Sequence["Update"]) -> np.ndarray:
+    def uncapped_shares(self, updates: Sequence[Update]) -> np.ndarray:
         return proportional([update.samples for update in updates])
 
 
@@ -69,7 +67,7 @@ class NoAggregation(Aggregation):
 
     federated = False
 
-    def shares(self, updates: Sequence["Update"]) -> np.ndarray:
+    def shares(self, updates: Sequence[Update]) -> np.ndarray:
         return np.zeros(len(updates))
 
 

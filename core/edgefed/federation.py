@@ -11,10 +11,10 @@ from edgefed.aggregation import load_aggregation
 from edgefed.contracts import MICRO
 from edgefed.measures import total
 from edgefed.model import model_sha256, own_weights, weights_for
-from edgefed.node import Update
 from edgefed.scenario import Scenario
 from edgefed.schedule import Round, schedule_round
 from edgefed.storage import Arrays
+from edgefed.update import Update
 
 
 @dataclass

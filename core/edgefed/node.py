@@ -1,12 +1,11 @@
 """An edge node: a subarea and its policy, round after round. Every runtime drives this class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from edgefed.measures import Meter, Tally
+from edgefed.measures import Meter
 from edgefed.policies import load_policy
 from edgefed.policy import Policy
 from edgefed.schedule import Round
@@ -14,22 +13,8 @@ from edgefed.seeds import generator
 from edgefed.slot import Fill
 from edgefed.storage import Arrays
 from edgefed.subarea import Subarea
+from edgefed.update import Update
 from edgefed.world import World
-
-
-@dataclass
-class Update:
-    """What a node sends to the cloud after a round."""
-
-    node: int
-    weights: Arrays
-    contribution: float
-    samples: int
-    tally: Tally = field(default_factory=Tally)
-    extras: dict[str, float] = field(default_factory=dict)  # loss, time and traffic
-    # After evaluation only:
-    bought_from: list[int] = field(default_factory=list)
-    cached_tasks: list[int] = field(default_factory=list)
 
 
 class Node:

@@ -64,6 +64,10 @@ class RunFolder:
         return self.path / "summary.json"
 
     @property
+    def baselines(self) -> Path:
+        return self.checkpoints("baselines.safetensors")
+
+    @property
     def hold(self) -> Path:
         """While this file holds a round's number, the broker stops halfway through that round."""
         return self.path / "hold"

@@ -7,9 +7,9 @@ from flwr.app import ArrayRecord, ConfigRecord, MetricRecord, RecordDict
 from pydantic import BaseModel, Field
 
 from edgefed.measures import Tally
-from edgefed.node import Update
 from edgefed.runfolder import EXTRA_COLUMNS
 from edgefed.slot import OUTCOME_NAMES
+from edgefed.update import Update
 from edgefed_protocol.flower import from_record, to_record
 
 _Whole = Annotated[int, Field(ge=0, le=2**53)]

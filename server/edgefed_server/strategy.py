@@ -11,9 +11,9 @@ from flwr.serverapp.strategy import Strategy
 
 from edgefed.federation import Federation
 from edgefed.measures import total
-from edgefed.node import Update
 from edgefed.runfolder import RunFolder
 from edgefed.schedule import Phase
+from edgefed.update import Update
 from edgefed_protocol.flower import to_record
 from edgefed_protocol.rounds import Invitation, pack_invitation, ticket_of, unpack_update
 from edgefed_server.broker import Broker

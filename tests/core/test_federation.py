@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from edgefed.aggregation import capped, proportional
 from edgefed.federation import Federation
 from edgefed.model import weights_for
-from edgefed.node import Update
 from edgefed.scenario import load_scenario
+from edgefed.update import Update
 
 
 def aggregate(contributions, *settings, models=None):

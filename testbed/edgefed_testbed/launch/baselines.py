@@ -13,8 +13,7 @@ UNTRAINED = "untrained"
 
 def load_baselines(world: World, run: RunFolder) -> dict[str, dict[str, Any]]:
     """The measures of each baseline, worked out on the first call and kept with the checkpoints."""
-    kept = run.checkpoints("baselines.safetensors")
-    if not kept.exists():
+    if not run.baselines.exists():
         summaries = {}
         if world.scenario.training.rounds:
             summaries[UNTRAINED] = simulate(world, initial_model(world)).summary
@@ -25,5 +24,5 @@ def load_baselines(world: World, run: RunFolder) -> dict[str, dict[str, Any]]:
             name: {key: value for key, value in summary.items() if isinstance(value, float)}
             for name, summary in summaries.items()
         }
-        save_snapshot(kept, measures)
-    return load_snapshot(kept)
+        save_snapshot(run.baselines, measures)
+    return load_snapshot(run.baselines)

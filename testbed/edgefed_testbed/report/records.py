@@ -1,7 +1,6 @@
 """What a run has written so far."""
 
 import csv
-import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from edgefed.errors import InputError
 from edgefed.runfolder import METRIC_COLUMNS, SUMMARY_VERSION, RunFolder
 from edgefed.scenario import Scenario, load_scenario
+from edgefed.snapshot import load_snapshot
 from edgefed.world import load_world
 
 MOST_OBJECTS = 50
@@ -66,8 +66,8 @@ def read_run(folder: RunFolder) -> Run:
     setting = _read_setting(folder, stamp)
     metrics = _read_metrics(folder.metrics, setting.scenario)
     baselines = summary.get("baselines", {})
-    if not baselines and (early := folder.checkpoints("baselines.json")).exists():
-        baselines = json.loads(early.read_bytes())  # worked out while the run trains
+    if not baselines and folder.baselines.exists():
+        baselines = load_snapshot(folder.baselines)  # worked out while the run trains
     name = folder.path.resolve().name
     return Run(name, setting, metrics, folder.read_events(), summary, baselines)
 
