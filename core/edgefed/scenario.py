@@ -138,7 +138,7 @@ class Trading(Settings):
 
 
 class Training(Settings):
-    rounds: int = Field(60, ge=0, le=10**6)
+    rounds: int = Field(30, ge=0, le=10**6)
     slots_per_round: Count = 20
     replicas: Replicas = 8
     aggregation: Name = "contribution"

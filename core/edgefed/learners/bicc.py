@@ -1,46 +1,73 @@
-"""`bicc`: one small actor and one small critic, applied to each task separately."""
+"""`bicc`: one small actor and one small critic, applied to each task separately.
+
+A node makes two choices about a task: whether to hold it, and whether to offload a miss of it. The
+critic predicts what each choice gains. The actor follows the gradient of its expected advantage
+over both outcomes of each choice, so none of the gradient's noise comes from drawing an action.
+"""
 
 import numpy as np
 import torch
+from pydantic import Field
 from scipy.special import expit, xlogy
-from torch import Tensor, nn
+from torch import nn
 
-from edgefed.learners.features import FEATURES, OWN_SHARE, PRICE, Memory
+from edgefed.learners.features import FEATURES, OWN_SHARE, UNCOVERED, Memory
 from edgefed.learners.learner import ActorCriticOptions, Learner
-from edgefed.learners.networks import Perceptron, Residual, tensor
+from edgefed.learners.networks import Residual, tensor
 from edgefed.learners.rewards import Rewards, holding_rewards
 from edgefed.policies.packing import pack
 from edgefed.policies.split import estimated_split
 from edgefed.policy import Action, Result, Site, View
 
-UNIT = 0.02
+_SPLIT_LOGIT = 2.0  # for what the estimated split offloads; the actor's output corrects it
+_OFFLOAD_TEMPERATURE = 0.05
+_SAVING_UNIT = 0.02  # the saving per slot that an output of zero stands for
+_RARE_CHANCE = 0.1  # for rarer tasks, the critic's errors count as absolute, not relative
 
 
 class BiccOptions(ActorCriticOptions):
-    hidden: int = 32
-    discount: float = 0.7
-    temperature: float = 1.0
-    bonus: float = 0.1
-    fair: float = 1.6
-    relax: float = 5
-    k: float = 6
-    soft: float = 0.1
+    actor_learning_rate: float = Field(0.03, ge=0, le=10)
+    critic_learning_rate: float = Field(0.03, ge=0, le=10)
+    final_rate_share: float = Field(0.03, ge=0, le=1)
+    hidden_units: int = Field(32, ge=1, le=1024)
+    batch_rows: int = Field(1024, ge=1, le=10**6)
+    discount: float = Field(0.8, ge=0, le=1)
+    temperature: float = Field(2.0, gt=0, le=100)  # of holding, in units of log saving
+    cached_bonus: float = Field(0.1, ge=0, le=10)  # added to the log saving of what is held
+    patience: float = Field(0.55, ge=0, lt=1)  # see `_rival_copies`
+    home_share: float = Field(1.6, gt=0, le=1e6)  # see `neighbour_credit`
+    relax: float = 2.5
     off: float = 1
-    prior: float = 2
-    tau: float = 0.05
-    batch_rows: int = 1024
-    episode: int = 10**9
     pw: float = 0
-    mm: float = 1
-    now: int = 0
-    res: int = 0
-    depth: int = 2
-    epochs: int = 1
 
 
-def ascent(logit, advantage, temperature):
+def soft_gradient(logit: np.ndarray, advantage: np.ndarray, temperature: float) -> np.ndarray:
+    """The slope in the logit of π × advantage + temperature × entropy, where π = σ(logit)."""
     chance = expit(logit)
-    return chance * (1 - chance) * (advantage - temperature * logit)
+    slope: np.ndarray = chance * (1 - chance) * (advantage - temperature * logit)
+    return slope
+
+
+def saving_loss(
+    log_saving: np.ndarray, saved: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted Poisson deviance and its slope. It is least where the prediction is the mean,
+    though most rewards are zero."""
+    predicted = np.exp(log_saving)
+    deviance = predicted - saved + xlogy(saved, saved) - saved * log_saving
+    return weight * deviance, weight * (predicted - saved)
+
+
+def neighbour_credit(states: np.ndarray, home_share: float, relax: float) -> np.ndarray:
+    """How far a sole holder is credited with the misses that it spares its neighbours, 0 to 1.
+
+    Full credit would keep each task with whoever took it first. So credit goes to a node asked for
+    it `home_share` times as often as its average neighbour. The bar drops as more demand goes
+    uncovered, since then no better home has room.
+    """
+    log_bar = np.log(home_share) - relax * states[:, UNCOVERED]
+    credit: np.ndarray = expit(6 * (states[:, OWN_SHARE] - log_bar))
+    return credit
 
 
 class Bicc(Learner):
@@ -48,124 +75,131 @@ class Bicc(Learner):
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self.memory = Memory(site)
-        self._rewards = Rewards(site)
-        self.pending = None
+        self.memory, self._rewards = Memory(site), Rewards(site)
+        self.held_alone = np.zeros(site.keys, np.bool_)
+        # Rows of the slot of the last update, gathering their rewards until the next.
+        self.batch: dict[str, np.ndarray] = {}
+        self.batch_slots = 0
 
     def build(self, rng: np.random.Generator) -> dict[str, nn.Module]:
-        h = self.options.hidden
-        return {
-            name: (Residual if self.options.res else Perceptron)(
-                [FEATURES + 2, *[h] * self.options.depth, 2], rng
-            )
-            for name in ("actor", "critic")
-        }
-
-    def pri(self, rows):
-        return self.options.pw * (2 * rows[:, 1] + 2 * rows[:, PRICE])
+        widths = [FEATURES, self.options.hidden_units, 2]
+        return {"actor": Residual(widths, rng), "critic": Residual(widths, rng)}
 
     def act(self, view: View) -> Action:
-        site, o = self.site, self.options
-        if site.training and view.slot % o.episode == 0:
-            self.memory.forget()
+        site = self.site
         self.memory.see(view)
-        rows = self.memory.describe(view.key, view.requests, view.cached, 2)
-        split = estimated_split(site, view)
-        if view.miss.any():
-            home, sent = self._rewards.congestion.added_costs(
-                view.replica, view.task, view.miss & ~split, split
-            )
-            rows[:, -2] = 2 * (home - sent) / (home + sent) * view.miss
-            rows[:, -1] = 2 * split - view.miss
-        out = self.networks.actor.predict(rows)
+        self._copies = self._rival_copies(view)
+        self._states = self.memory.describe(view.key, view.requests, view.cached, self._copies)
+        log_saving, correction = self.networks.actor.predict(self._states).T
         bits = site.catalogue.result_bits[view.task]
-        worth = np.exp(out[:, 0] + o.bonus * view.cached + (o.pw and self.pri(rows))) / bits
-        keep, margin = pack(view.starts, worth, bits, site.cache_bits)
-        logit = o.prior * rows[:, -1] + o.off * out[:, 1]
+        worth = (
+            np.exp(np.clip(log_saving + self.options.cached_bonus * view.cached, -30, 30)) / bits
+        )
+        keep, self._margin = pack(view.starts, worth, bits, site.cache_bits)
+        scores = np.where(keep, np.inf, worth)  # the rest may still fill a gap
+        self._prior_logit = np.where(estimated_split(site, view), _SPLIT_LOGIT, -_SPLIT_LOGIT)
+        logit = self._prior_logit + correction * self.options.off
         if site.training and self.update_is_due(view.slot):
-            logit = logit + o.off * self.rng.logistic(size=len(logit))
-            self._now = rows, margin[view.replica] * bits
-        return Action(np.where(keep, np.inf, worth), logit > 0)
+            logit += self.rng.logistic(size=len(logit))  # only a try shows what offloading gains
+        if self._episode_ends(view.slot):
+            scores[:] = -np.inf
+        return Action(scores, logit > 0)
 
     def observe(self, view: View, action: Action, result: Result) -> None:
-        site, o = self.site, self.options
-        p = self.pending
-        if p:
-            copies = self.memory.copies[p["key"]]
         self.memory.hear(view, result.fill.nearby)
-        if not site.training:
+        self.held_alone[view.key] = result.kept & (self._copies == 0)
+        if not self.site.training:
             return
-        if p:
-            f = self._rewards.follow(p["key"], view, result)
-            if o.now:
-                copies = p["copies"]
-            saving = holding_rewards(
-                f.requests,
-                f.miss_cost.cheaper * o.mm,
-                f.share_cost,
-                copies,
-                self.memory.wanted[p["key"]],
-                p["phi"],
-            )
-            p["sum"] += p["g"] * saving
-            p["norm"] += p["g"]
-            p["g"] *= o.discount
-        if not self.update_is_due(view.slot):
-            return
-        if p and p["norm"]:
-            self.learn(p)
-            for _ in range(o.epochs - 1):
-                self.step()
-                self.learn(p)
-        self.step()
-        self.pending = None
-        if not len(view.key):
-            return
-        rows, rent = self._now
-        sent = view.miss & action.offload
-        home, added = self._rewards.miss_costs(view, action, result)
-        gain = np.maximum(1 - added / home, -2)
-        r0 = o.fair * np.exp(-o.relax * self.memory.uncovered_share)
-        phi = expit(o.k * (rows[:, OWN_SHARE] - np.log(r0)))
-        pick = (
-            slice(None)
-            if len(rows) <= o.batch_rows
-            else np.sort(self.rng.choice(len(rows), o.batch_rows, False))
-        )
-        key = view.key[pick]
-        self.pending = dict(
-            key=key,
-            rows=rows[pick],
-            rent=rent[pick],
-            phi=phi[pick],
-            sum=np.zeros(len(key)),
-            norm=0.0,
-            g=1.0,
-            sent=sent[pick],
-            gain=gain[pick],
-            miss=view.miss[pick],
-            copies=view.copies[pick].astype(np.uint8),
-        )
+        if self.batch:
+            self._add_rewards(view, result)
+        if self.update_is_due(view.slot):
+            if self.batch:
+                self._find_gradients()
+            self.step()
+            self.batch = self._new_batch(view, action, result) if len(view.key) else {}
+            self.batch_slots = 0
+        if self._episode_ends(view.slot):
+            self.memory.forget()
 
-    def learn(self, p):
-        o = self.options
-        rows = p["rows"]
-        x = tensor(rows)
-        y = p["sum"] / p["norm"] / UNIT
-        outs = self.networks.critic(x), self.networks.actor(x)
-        (q, g), (s, l) = (each.detach().numpy().T for each in outs)
-        q = q + self.pri(rows)
-        s = s + self.pri(rows)
-        mu = np.exp(q)
-        w = 1 / (mu + o.soft * np.exp(2 * rows[:, PRICE] - 2.5) / UNIT)
-        m = np.where(p["rent"] > 0, np.log(p["rent"] + 1e-30), q)
-        gc = np.stack([w * (y - mu), p["sent"] * (p["gain"] - g)], 1)
-        ga = np.stack(
-            [
-                ascent((s - m) / o.temperature, q - m, o.temperature),
-                p["miss"] * ascent(o.prior * rows[:, -1] + l, g, o.tau),
-            ],
-            1,
-        )
-        torch.autograd.backward(outs, [tensor(gc / -len(x)), tensor(ga / -len(x))])
-        self.losses.append(float(np.mean(w * (mu - y + xlogy(y, y / mu)))))
+    def _rival_copies(self, view: View) -> np.ndarray:
+        """The neighbours' copies, overlooking for a random while those of a task held alone.
+
+        Nodes that take up a task together would otherwise drop it together, again and again. The
+        one whose users ask for it more often tends to wait longer, and so keeps it.
+        """
+        contested = np.flatnonzero(self.held_alone[view.key] & (view.copies > 0))
+        if not len(contested):
+            return view.copies
+        power = np.where(view.requests[contested], 0.4, 2)
+        copies = view.copies.copy()
+        copies[contested] *= self.rng.random(len(contested)) >= self.options.patience**power
+        return copies
+
+    def _episode_ends(self, slot: int) -> bool:
+        """Training loops over a trace, and a node that remembered the last loop would learn that
+        everything comes back. So once a loop, each node in its turn starts afresh."""
+        scenario = self.site.scenario
+        if not (self.site.training and scenario.trace.path):
+            return False
+        period = scenario.trace.training_slots(scenario.evaluation.slots)
+        return (slot + 1 + self.site.node * period // scenario.network.nodes) % period == 0
+
+    def _new_batch(self, view: View, action: Action, result: Result) -> dict[str, np.ndarray]:
+        bits = self.site.catalogue.result_bits[view.task]
+        estimate, added = self._rewards.miss_costs(view, action, result)
+        columns = {
+            "key": view.key,
+            "states": self._states,
+            "copies": self._copies,
+            "rent": self._margin[view.replica] * bits,  # what its room would save on other tasks
+            "miss": view.miss,
+            "sent": view.miss & action.offload,
+            "prior_logit": self._prior_logit,
+            "estimated_gain": _relative_gain(*estimate),
+            "offload_gain": _relative_gain(estimate.at_home, added),
+        }
+        rows = self.some_rows(len(bits), self.options.batch_rows)
+        batch = {name: column[rows] for name, column in columns.items()}
+        credit = neighbour_credit(batch["states"], self.options.home_share, self.options.relax)
+        return batch | {"credit": credit, "saved": np.zeros(len(rows))}
+
+    def _add_rewards(self, view: View, result: Result) -> None:
+        batch = self.batch
+        now = self._rewards.follow(batch["key"], view, result)
+        wanted = self.memory.wanted[batch["key"]]
+        saved = holding_rewards(
+            now.requests, now.miss_cost.cheaper, now.share_cost, batch["copies"], wanted,
+            batch["credit"],
+        )  # fmt: skip
+        batch["saved"] += self.options.discount**self.batch_slots * saved
+        self.batch_slots += 1
+
+    def _find_gradients(self) -> None:
+        batch, options = self.batch, self.options
+        states = tensor(batch["states"])
+        outputs = self.networks.critic(states), self.networks.actor(states)
+        (log_saving, gain), (score, correction) = (x.detach().numpy().T for x in outputs)
+        log_saving, gain = np.clip(log_saving, -30, 30), gain + batch["estimated_gain"]
+
+        slots = (options.discount ** np.arange(self.batch_slots)).sum()
+        price = self._rewards.base_cost(batch["key"], batch["copies"]) / _SAVING_UNIT
+        weight = 1 / (np.exp(log_saving) + _RARE_CHANCE * price)
+        loss, saving_slope = saving_loss(log_saving, batch["saved"] / slots / _SAVING_UNIT, weight)
+        gain_error = batch["sent"] * (gain - batch["offload_gain"])
+        self.losses.append(float(np.mean(loss + gain_error**2 / 2)))
+
+        # Holding is a choice against the rent. Where all fits, the actor just tracks the critic.
+        log_rent = np.log(batch["rent"], where=batch["rent"] > 0, out=log_saving.astype(float))
+        logit = (score - log_rent) / options.temperature
+        holding = soft_gradient(logit, log_saving - log_rent, options.temperature)
+        logit = batch["prior_logit"] + correction
+        offloading = batch["miss"] * soft_gradient(logit, gain, _OFFLOAD_TEMPERATURE)
+
+        slopes = np.stack([saving_slope, gain_error], 1), -np.stack([holding, offloading], 1)
+        torch.autograd.backward(outputs, [tensor(slope / len(states)) for slope in slopes])
+
+
+def _relative_gain(at_home: np.ndarray, sent: np.ndarray) -> np.ndarray:
+    """From −1 to 1, so that one ruinous transfer cannot swamp a batch."""
+    gain: np.ndarray = (at_home - sent) / (at_home + sent + 1e-12)
+    return gain

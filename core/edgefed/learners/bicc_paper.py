@@ -55,14 +55,15 @@ class BiccPaper(Learner):
         trunk = np.maximum(self.networks.trunk.predict(self._state), 0)
         logits = self.networks.actor.predict(trunk).reshape(len(trunk), 4, -1)
         drawn = logits[view.replica, :, view.task].T  # [4, row]
-        scores = drawn[0].copy()  # decides among the chosen, should they not all fit
         if self.site.training:
             drawn[:2] += self.rng.logistic(size=drawn[:2].shape)
             drawn[2:] += self.rng.normal(0, self.options.share_noise, drawn[2:].shape)
         self._drawn = drawn
         keep, offload = drawn[:2] >= 0  # Eq. 21
         cpu_weight, link_weight = expit(drawn[2:]) + _LEAST_WEIGHT
-        return Action(np.where(keep, scores, -np.inf), offload, cpu_weight, link_weight)
+        # Lots decide among the chosen. By their outputs, all nodes would keep the same ones.
+        scores = np.where(keep, self.rng.random(len(keep)), -np.inf)
+        return Action(scores, offload, cpu_weight, link_weight)
 
     def observe(self, view: View, action: Action, result: Result) -> None:
         site, computed = self.site, result.outcome == COMPUTED

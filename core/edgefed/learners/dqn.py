@@ -78,7 +78,8 @@ class Dqn(Learner):
 
 
 class FadeOptions(DqnOptions):
-    discount: float = Field(0.5, ge=0, lt=1)
+    exploration: float = Field(0.02, ge=0, le=1)
+    discount: float = Field(0.2, ge=0, lt=1)
     sees_neighbours: bool = True  # false leaves it the node's own requests and cache alone
 
 
@@ -112,7 +113,9 @@ class Fade(Dqn):
 
     def act(self, view: View) -> Action:
         self.memory.see(view)
-        self._states = self.memory.describe(view.key, view.requests, view.cached)[:, : self._inputs]
+        self._states = self.memory.describe(view.key, view.requests, view.cached, view.copies)[
+            :, : self._inputs
+        ]
         self._advantage = self.networks.critic.predict(self._states)[:, 1]
         scores = self._advantage / self._size[view.task]
         explorers = self.explorers(len(scores))
@@ -136,9 +139,10 @@ class Fade(Dqn):
     def _remember(self, view: View, result: Result) -> None:
         keys, states, kept = self.previous
         now = self._rewards.follow(keys, view, result)
-        price = np.where(self.memory.copies[keys], now.share_cost, now.miss_cost.at_home)
+        copies = self.memory.copies[keys].astype(np.int64)
+        price = np.where(copies, now.share_cost, now.miss_cost.at_home)
         cost = price * (now.requests > 0) * ~kept / self._COST_UNIT
-        following = self.memory.describe(keys, now.requests, now.cached)[:, : self._inputs]
+        following = self.memory.describe(keys, now.requests, now.cached, copies)[:, : self._inputs]
         size = self._size[keys % len(self._size)]
         self.replay.add(states, following, kept, cost, size, kept | (now.requests > 0))
 
@@ -156,13 +160,17 @@ class Fade(Dqn):
         self.fit(states, self._MIX[kept.astype(int)], targets)
 
 
+class EfmfdqnOptions(DqnOptions):
+    critic_learning_rate: float = Field(0.03, ge=0, le=10)
+
+
 class Efmfdqn(Dqn):
     """DQN for offloading and bandwidth, with no cache.
 
     With no cache, nothing that a node does reaches the next slot, so the target is the reward.
     """
 
-    Options = DqnOptions
+    Options = EfmfdqnOptions
     # Action 0 computes at home. The others offload, with these multiples of the usual link weight.
     _LINK_FACTORS = np.array([1.0, 0.7, 1.0, 1.4])
     _MIX = np.eye(4, dtype=np.float32) + np.array([[0, 0, 0, 0], *[[1, 0, 0, 0]] * 3], np.float32)
@@ -174,7 +182,7 @@ class Efmfdqn(Dqn):
     def act(self, view: View) -> Action:
         site = self.site
         self.memory.see(view)
-        self._states = self.memory.describe(view.key, view.requests, view.cached, 3)
+        self._states = self.memory.describe(view.key, view.requests, view.cached, view.copies, 3)
         self._states[:, FEATURES:] = self._loads(view)
         advantages = self.networks.critic.predict(self._states).copy()
         advantages[:, 0] = 0  # the first output is the value of action 0, which the rest add to

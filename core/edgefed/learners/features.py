@@ -55,14 +55,19 @@ class Memory:
         self._own.count(view.key, view.requests)
 
     def describe(
-        self, key: np.ndarray, requests: np.ndarray, cached: np.ndarray, spare_columns: int = 0
+        self,
+        key: np.ndarray,
+        requests: np.ndarray,
+        cached: np.ndarray,
+        copies: np.ndarray,
+        spare_columns: int = 0,
     ) -> np.ndarray:
         """The features [row, FEATURES] of any tasks, in view or not, and some columns of zeros."""
         site = self._site
         rates = np.concatenate([self._own.read(key), self._nearby.read(key)], axis=1)
         rates += _PRIOR_REQUESTS * max(1 / self._own.slots, OWN_STEP_FLOORS[0])
         return _rows(
-            np.log(rates), self._sizes, key, requests, cached, self.copies,
+            np.log(rates), self._sizes, key, requests, cached, copies,
             max(site.neighbours, 1), self.uncovered_share, spare_columns,
         )  # fmt: skip
 
@@ -127,7 +132,7 @@ def _rows(
     key: np.ndarray,
     requests: np.ndarray,
     cached: np.ndarray,
-    copies: np.ndarray,  # [key]
+    copies: np.ndarray,
     neighbours: int,
     uncovered_share: float,
     spare_columns: int,
@@ -136,7 +141,7 @@ def _rows(
     rows = np.zeros((len(key), FEATURES + spare_columns), np.float32)
     owns, log_neighbours = len(OWN_STEP_FLOORS), np.log(neighbours)
     for i in range(len(key)):
-        task, count = key[i] % len(sizes), copies[key[i]]
+        task, count = key[i] % len(sizes), copies[i]
         # The second horizon gives the level and the others how they differ from it. As levels,
         # all would look alike, and unlearning the noisy ones would take most of the training.
         own, nearby = log_rates[i, 1], log_rates[i, owns + 1]

@@ -25,6 +25,11 @@ class Rewards:
         self._site, self.congestion = site, Congestion(site)
         self._share_cost = site.share_price / MICRO
 
+    def base_cost(self, keys: np.ndarray, copies: np.ndarray) -> np.ndarray:
+        """The price of going without each task, from a seller with no interest in it."""
+        site, task = self._site, keys % self._site.catalogue.kinds
+        return np.where(copies, site.share_price[task], site.compute_price[task]) / MICRO
+
     def follow(self, keys: np.ndarray, view: View, result: Result) -> Followed:
         """Look up these keys, which must be in rising order."""
         requests, cached, *rows = _follow(
@@ -33,11 +38,13 @@ class Rewards:
         miss_cost = AddedCosts(*(cost[: len(keys)] for cost in self.congestion.added_costs(*rows)))
         return Followed(requests, cached, miss_cost, self._share_cost[rows[1][: len(keys)]])
 
-    def miss_costs(self, view: View, action: Action, result: Result) -> tuple[np.ndarray, ...]:
-        """What each miss would have added if computed at home, and what it did add."""
+    def miss_costs(
+        self, view: View, action: Action, result: Result
+    ) -> tuple[AddedCosts, np.ndarray]:
+        """What each miss could be expected to add to the node's cost, and what it did add."""
         site, computed = self._site, result.outcome == COMPUTED
         sent = view.miss & action.offload
-        at_home = self.congestion.added_costs(view.replica, view.task, computed, sent).at_home
+        estimate = self.congestion.added_costs(view.replica, view.task, computed, sent)
         # An order takes a share of the link whatever becomes of it, and so slows the others.
         weight = action.link_weight
         weight = sent * (
@@ -48,8 +55,8 @@ class Rewards:
             for column in (result.fill.outcomes["transfer_s"], weight)
         )
         delay_s = others_s * weight / np.maximum(others_weight, 1)
-        own = np.where(computed, at_home, result.cost)
-        return at_home, own + site.scenario.costs.per_transfer_s * delay_s
+        own = np.where(computed, estimate.at_home, result.cost)
+        return estimate, own + site.scenario.costs.per_transfer_s * delay_s
 
 
 @compiled
@@ -57,7 +64,7 @@ def holding_rewards(
     requests: np.ndarray,
     miss_cost: np.ndarray,
     share_cost: np.ndarray,
-    copies: np.ndarray,  # for sale next door in this slot
+    copies: np.ndarray,  # for sale next door
     wanted: np.ndarray,  # neighbours that were asked for it and lacked it
     credit: np.ndarray,  # 0 to 1: how much the neighbours' saving counts
 ) -> np.ndarray:
