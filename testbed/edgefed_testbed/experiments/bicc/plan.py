@@ -82,9 +82,9 @@ class Plan:
             yield from (Setting(policy, nodes=count) for count in self.nodes)
 
 
-FULL = Plan(3, (1, 2, 3, 4, 6), (20, 50, 80, 110), (3, 5, 7, 9))
+FULL = Plan(5, (1, 2, 3, 4, 6), (20, 50, 80, 110), (3, 5, 7, 9))
 QUICK = Plan(
-    2, (1, 3, 6), (20, 50, 80), (3, 7, 9), {"training.rounds": 10, "evaluation.slots": 100}
+    2, (1, 3, 6), (20, 50, 80), (3, 7, 9), {"training.rounds": 8, "evaluation.slots": 100}
 )
 
 
