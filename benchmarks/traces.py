@@ -13,7 +13,7 @@ from edgefed.scenario import load_scenario
 from harness import best_seconds, report
 
 REQUESTS = 10_000_000
-SLOTS, SLOT_REQUESTS = 1_200, 175
+SLOTS, SLOT_REQUESTS = 1_200, 175  # enough to ask for each of 100,000 objects
 
 
 def write_log(path: Path, requests: int, shuffled: bool) -> None:

@@ -113,11 +113,11 @@ def read_log(trace: Trace) -> Log:
                 if name in table.headings
             }
             order, time_s, unsorted_rows = sorting.result()
+            logged = {name: table.column(f"coalesce({name}, {UNKNOWN})") for name in factors}
             objects = labels["object"].result()
             sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
             for name, factor in factors.items():
-                values = table.column(f"coalesce({name}, {UNKNOWN})")
-                sizes[name] = _largest(objects.codes, values, order, resized) * factor
+                sizes[name] = _largest(objects.codes, logged.pop(name), order, resized) * factor
             clients, nodes = (
                 labels[n].result() if n in labels else None for n in ("client", "node")
             )
@@ -188,7 +188,8 @@ def _labels(table: Table, column: str, sorting: Future[_Sorting]) -> Labels:
     # Ten million strings are too many for Python, so 64-bit keys stand in for them. Even among
     # MAX_KINDS names, two share a key in under one log in a million. DuckDB's hash mixes a
     # string's 8-byte words lightly, so the key also covers the string shifted against them.
-    key = f"if({column} IS NULL, 0, hash({column}, '...' || {column}))::UBIGINT"
+    key = f"if(strlen({column}) <= 7, hash({column}), hash({column}, '...' || {column}))"
+    key = f"if({column} IS NULL, 0::UBIGINT, {key})"
     keys, order = table.column(key), sorting.result().order
     keys = keys[order]
     codes, first_rows = number_keys(keys, MAX_KINDS)

@@ -20,7 +20,7 @@ from edgefed_testbed.report.page import Spec
 from edgefed_testbed.report.records import MOST_CELLS, Run
 
 MAP_HEIGHT = 560
-MOST_FLOWS = 300
+MOST_FLOWS = 400
 TIMES = {"computing": "compute_s", "communicating": "comm_s", "waiting": "wait_s"}
 
 

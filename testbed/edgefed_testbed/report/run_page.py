@@ -98,7 +98,8 @@ def _learning(run: Run) -> list[Card]:
         final.chart = _cost_bars(run, baselines)
     if not trains:
         return [final]
-    note = "In training, the policy still explores."
+    note = "In training, the policy still explores"
+    note += ", on the log's earlier part." if run.scenario.trace.path else "."
     note += " Dashes are the baselines' costs in the evaluation." * bool(baselines)
     cards = [
         Card("Learning curve", note, round_charts.learning_curve(run, baselines), columns=8),
@@ -167,7 +168,8 @@ def _caches_and_trade(run: Run) -> list[Card]:
         if flows:
             note = (
                 "A flow narrows from seller to buyer. The widest is "
-                f"{_count(flows[0][0], 'trade')} in the evaluation. Point at a node to see its own."
+                f"{_count(flows[0][0], 'trade')} in the evaluation. "
+                "Point at a node to pick out its flows."
             )
         if len(flows) > node_charts.MOST_FLOWS:
             note += f" The busiest {node_charts.MOST_FLOWS} of {len(flows):,} are drawn."
@@ -207,7 +209,7 @@ def _failures(run: Run) -> Card:
     if not (rows or notes):
         notes.append("None." if run.summary else "None so far.")
     table = [["Time (UTC)", "Round", "Event", "Who", "Details"], *rows] if rows else []
-    return Card("Failures and other events", " ".join(notes), table=table, columns=8)
+    return Card("Failures and other events", " ".join(notes), table=table, columns=8 if rows else 4)
 
 
 def _event_row(event: dict[str, Any]) -> list[str]:
@@ -220,7 +222,7 @@ def _event_row(event: dict[str, Any]) -> list[str]:
 
 
 def _audit(run: Run) -> Card:
-    card, audit = Card("Audit", columns=4), run.audit
+    card, audit = Card("Audit", columns=4 if run.events else 8), run.audit
     if not run.summary:
         card.note = "The ledger is audited when the run ends."
     elif not audit:
