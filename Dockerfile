@@ -23,9 +23,9 @@ ENV NUMBA_CACHE_DIR=/var/cache/edgefed/numba XDG_CACHE_HOME=/var/cache
 COPY . /src/
 # A tiny run tries the installation, and leaves bytecode and numba's cache for quick starts.
 # numba uses a cache only if it may write there, and a container may run as any user.
-RUN pip install --no-cache-dir --no-deps /src \
+RUN pip install --no-cache-dir --root-user-action ignore --no-deps /src \
     && edgefed run --runtime flower --out /tmp/run --set network.nodes=2 \
-        --set training.rounds=1 --set evaluation.slots=4 \
+        --set training.rounds=1 --set evaluation.slots=4 --set runtime.wait_s=3600 \
     && chmod -R a+rwX /var/cache/edgefed && rm -rf /tmp/run
 
 ENV PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1 USER=edgefed

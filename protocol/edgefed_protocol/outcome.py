@@ -17,16 +17,18 @@ STARTED, FINISHED, FAILED = b"S", b"F", b"E"  # the cause follows FAILED
 
 @contextmanager
 def reporting() -> Iterator[None]:
-    with Path(os.environ.get(PIPE_VARIABLE, os.devnull)).open("wb", buffering=0) as pipe:
+    if PIPE_VARIABLE not in os.environ:  # started by someone's own SuperLink or SuperNode
+        yield
+        return
+    with Path(os.environ[PIPE_VARIABLE]).open("wb", buffering=0) as pipe:
         pipe.write(STARTED)
         try:
             yield
         except Exception as error:
             cause = str(error)
             if not isinstance(error, EdgefedError):
-                # Now, because the member stops every process as soon as it hears.
                 traceback.print_exc()
                 cause = f"{type(error).__name__}: {error}"
             pipe.write(FAILED + cause.encode())
-            raise
+            os._exit(1)  # or Flower's farewells would bury the cause in the log
         pipe.write(FINISHED)

@@ -17,6 +17,7 @@ from edgefed.world import World, load_world
 from edgefed_protocol.keys import CLOUD
 from edgefed_testbed.deploy.packing import CODE, FINISHED, copy_user_modules, pack_members
 from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch.baselines import load_baselines
 from edgefed_testbed.launch.conclude import conclude
 from edgefed_testbed.launch.prepare import claim_folder, resolve_world
 from edgefed_testbed.launch.provision import member_names
@@ -53,7 +54,7 @@ def set_up(source: str, assignments: list[str]) -> None:
     with claim_folder(request, world) as run:
         copy_user_modules(run.path / CODE)
         if stopped:
-            _refresh(world, volumes)
+            _refresh(world, run, volumes)
         else:
             _fill(world, run, volumes)
     print(f"{'Resuming' if stopped else 'Starting'} the run in {_on_host(run)}")
@@ -108,10 +109,12 @@ def _fill(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
     write_atomically(_RUN_NAME, run.path.name.encode())
 
 
-def _refresh(world: World, volumes: dict[str, Path]) -> None:
+def _refresh(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
     for name in member_names(world):
         write_atomically(RunFolder(volumes[name]).scenario, world.scenario.to_toml().encode())
         copy_user_modules(volumes[name] / CODE)
+        if run.summary.exists() and name != CLOUD:  # stopped before it could hear of the end
+            (volumes[name] / FINISHED).touch()
 
 
 def show_results() -> None:
@@ -119,6 +122,8 @@ def show_results() -> None:
     run = RunFolder(LATEST.resolve())
     sys.path.append(str(run.path / CODE))
     world = load_world(load_scenario(run.scenario), run.world)
+    os.nice(10)
+    load_baselines(world, run)  # while there is nothing else to do
     _follow_cloud(run)
     # The ledger folds its write-ahead log into the database as it stops.
     _wait_until(lambda: not Path(f"{run.ledger}-wal").exists(), 10)

@@ -24,7 +24,7 @@ LOG_LINES_SHOWN = 30
 def serve(member: Member, fleet_address: str) -> None:
     """Return when the run is over. Started again, a member carries on from its checkpoints."""
     if (member.folder / FINISHED).exists():
-        print(f"Nothing is left to do for {member.folder}.", file=sys.stderr)
+        print("This member has nothing left to do.", file=sys.stderr)
         return
     name, run, started_s = member.keys.name, member.run, time.monotonic()
     sys.path.append(str(member.folder / CODE))

@@ -39,7 +39,7 @@ def copy_user_modules(destination: Path) -> None:
     for name, module in list(sys.modules.items()):
         # Some modules answer any attribute by importing.
         file = getattr(module, "__dict__", {}).get("__file__")
-        if not isinstance(file, str) or name.startswith("edgefed"):
+        if not isinstance(file, str):
             continue
         path, stem = Path(file).parent.resolve() / Path(file).name, Path(*name.split("."))
         for root in roots:
