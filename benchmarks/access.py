@@ -42,7 +42,7 @@ def against_branch_and_bound():
 
 def against_the_learned_model():
     overtaken = {}
-    for size in (5, 6, 7, 8, 10, 16, 25, 32, 40, 48, 64):
+    for size in (5, 6, 7, 8, 10, 16, 25, 32, 40, 48, 56, 64):
         learned_us = us_per_group(equivariant.predict, 20_000 // size, size)
         rivals = {"exact": us_per_group(solve_exactly, 20_000 // size, size)}
         if size <= 10:

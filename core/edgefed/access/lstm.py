@@ -55,6 +55,7 @@ def forecast_by_bptt(
     windows = sliding_window_view(padded, WINDOW_SLOTS, axis=0)  # [slot, task, window]
     with torch.no_grad():
         guesses = [
-            network(tensor(task[..., None]))[:, -1].numpy() for task in windows.swapaxes(0, 1)
+            network(tensor(task[..., None].copy()))[:, -1].numpy()
+            for task in windows.swapaxes(0, 1)
         ]
     return coding.decode(np.transpose(guesses), observed), losses

@@ -5,7 +5,7 @@ import numpy as np
 
 from edgefed_testbed.experiments import noma_cache_jobs
 from edgefed_testbed.experiments.charts import Axis, bar_chart, line_chart
-from edgefed_testbed.experiments.claims import Claim, lower
+from edgefed_testbed.experiments.claims import Claim, lower, lower_by_ratio
 from edgefed_testbed.experiments.intervals import Row, summarise
 from edgefed_testbed.experiments.jobs import Job
 from edgefed_testbed.experiments.study import Study
@@ -44,7 +44,7 @@ def _figure_5(study: Study, seeds: range) -> list[Claim]:
     errors = ([run["mse"] for run in runs] for runs in (fast, slow))
     return [
         lower("Fig. 5", "The LSTM converges faster at a higher rate", "mean loss", *mean_losses),
-        lower("Abstract", "Its forecast error falls as the rate rises", "MSE", *errors),
+        lower_by_ratio("Abstract", "Its forecast error falls as the rate rises", "MSE", *errors),
     ]
 
 
@@ -66,7 +66,7 @@ def _figure_6(study: Study, seeds: range) -> list[Claim]:
     title = "Figure 6: forecasts, with training stopped when the loss reaches a goal"
     study.figure("fig6", chart.properties(title=title, width=560), rows)
     errors = ([run["mse"] for run in runs] for runs in (strict, loose))
-    return [lower("Fig. 6", "A lower goal gives a better forecast", "MSE", *errors)]
+    return [lower_by_ratio("Fig. 6", "A lower goal gives a better forecast", "MSE", *errors)]
 
 
 def _baselines(study: Study, seeds: range) -> list[Claim]:
