@@ -29,16 +29,14 @@ class BiccOptions(ActorCriticOptions):
     actor_learning_rate: float = Field(0.03, ge=0, le=10)
     critic_learning_rate: float = Field(0.03, ge=0, le=10)
     final_rate_share: float = Field(0.03, ge=0, le=1)
+    update_every_slots: int = Field(2, ge=1)
     hidden_units: int = Field(32, ge=1, le=1024)
     batch_rows: int = Field(1024, ge=1, le=10**6)
     discount: float = Field(0.8, ge=0, le=1)
     temperature: float = Field(2.0, gt=0, le=100)  # of holding, in units of log saving
-    cached_bonus: float = Field(0.1, ge=0, le=10)  # added to the log saving of what is held
+    cached_bonus: float = Field(0.05, ge=0, le=10)  # added to the log saving of what is held
     patience: float = Field(0.55, ge=0, lt=1)  # see `_rival_copies`
-    home_share: float = Field(1.6, gt=0, le=1e6)  # see `neighbour_credit`
-    relax: float = 2.5
-    off: float = 1
-    pw: float = 0
+    home_share: float = Field(1.6, gt=0, le=1e6)  # see `home_credit`
 
 
 def soft_gradient(logit: np.ndarray, advantage: np.ndarray, temperature: float) -> np.ndarray:
@@ -58,14 +56,14 @@ def saving_loss(
     return weight * deviance, weight * (predicted - saved)
 
 
-def neighbour_credit(states: np.ndarray, home_share: float, relax: float) -> np.ndarray:
-    """How far a sole holder is credited with the misses that it spares its neighbours, 0 to 1.
+def home_credit(states: np.ndarray, home_share: float) -> np.ndarray:
+    """How far a sole holder is credited with the misses that it spares, from 0 to 1.
 
     Full credit would keep each task with whoever took it first. So credit goes to a node asked for
     it `home_share` times as often as its average neighbour. The bar drops as more demand goes
     uncovered, since then no better home has room.
     """
-    log_bar = np.log(home_share) - relax * states[:, UNCOVERED]
+    log_bar = np.log(home_share) - 2.5 * states[:, UNCOVERED]
     credit: np.ndarray = expit(6 * (states[:, OWN_SHARE] - log_bar))
     return credit
 
@@ -92,13 +90,11 @@ class Bicc(Learner):
         self._states = self.memory.describe(view.key, view.requests, view.cached, self._copies)
         log_saving, correction = self.networks.actor.predict(self._states).T
         bits = site.catalogue.result_bits[view.task]
-        worth = (
-            np.exp(np.clip(log_saving + self.options.cached_bonus * view.cached, -30, 30)) / bits
-        )
+        worth = np.exp(_bounded(log_saving) + self.options.cached_bonus * view.cached) / bits
         keep, self._margin = pack(view.starts, worth, bits, site.cache_bits)
         scores = np.where(keep, np.inf, worth)  # the rest may still fill a gap
         self._prior_logit = np.where(estimated_split(site, view), _SPLIT_LOGIT, -_SPLIT_LOGIT)
-        logit = self._prior_logit + correction * self.options.off
+        logit = self._prior_logit + correction
         if site.training and self.update_is_due(view.slot):
             logit += self.rng.logistic(size=len(logit))  # only a try shows what offloading gains
         if self._episode_ends(view.slot):
@@ -160,7 +156,7 @@ class Bicc(Learner):
         }
         rows = self.some_rows(len(bits), self.options.batch_rows)
         batch = {name: column[rows] for name, column in columns.items()}
-        credit = neighbour_credit(batch["states"], self.options.home_share, self.options.relax)
+        credit = home_credit(batch["states"], self.options.home_share)
         return batch | {"credit": credit, "saved": np.zeros(len(rows))}
 
     def _add_rewards(self, view: View, result: Result) -> None:
@@ -179,7 +175,7 @@ class Bicc(Learner):
         states = tensor(batch["states"])
         outputs = self.networks.critic(states), self.networks.actor(states)
         (log_saving, gain), (score, correction) = (x.detach().numpy().T for x in outputs)
-        log_saving, gain = np.clip(log_saving, -30, 30), gain + batch["estimated_gain"]
+        log_saving, gain = _bounded(log_saving), gain + batch["estimated_gain"]
 
         slots = (options.discount ** np.arange(self.batch_slots)).sum()
         price = self._rewards.base_cost(batch["key"], batch["copies"]) / _SAVING_UNIT
@@ -197,6 +193,12 @@ class Bicc(Learner):
 
         slopes = np.stack([saving_slope, gain_error], 1), -np.stack([holding, offloading], 1)
         torch.autograd.backward(outputs, [tensor(slope / len(states)) for slope in slopes])
+
+
+def _bounded(log_saving: np.ndarray) -> np.ndarray:
+    """A spoilt network's outputs must not overflow when they are exponentiated."""
+    bounded: np.ndarray = log_saving.clip(-30, 30)
+    return bounded
 
 
 def _relative_gain(at_home: np.ndarray, sent: np.ndarray) -> np.ndarray:

@@ -173,7 +173,7 @@ class Efmfdqn(Dqn):
     Options = EfmfdqnOptions
     # Action 0 computes at home. The others offload, with these multiples of the usual link weight.
     _LINK_FACTORS = np.array([1.0, 0.7, 1.0, 1.4])
-    _MIX = np.eye(4, dtype=np.float32) + np.array([[0, 0, 0, 0], *[[1, 0, 0, 0]] * 3], np.float32)
+    _MIX = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [1, 0, 0, 1]], np.float32)
 
     def build(self, rng: np.random.Generator) -> dict[str, nn.Module]:
         units = self.options.hidden_units

@@ -66,16 +66,13 @@ def holding_rewards(
     share_cost: np.ndarray,
     copies: np.ndarray,  # for sale next door
     wanted: np.ndarray,  # neighbours that were asked for it and lacked it
-    credit: np.ndarray,  # 0 to 1: how much the neighbours' saving counts
+    credit: np.ndarray,  # 0 to 1: how much the misses that a sole holder spares count
 ) -> np.ndarray:
     """What holding each task saved in this slot, or would have."""
-    saved = np.empty(len(requests))
-    for i in range(len(saved)):
-        if copies[i]:
-            saved[i] = (requests[i] > 0) * share_cost[i]
-        else:
-            spared = wanted[i] * max(miss_cost[i] - share_cost[i], 0)
-            saved[i] = (requests[i] > 0) * miss_cost[i] + credit[i] * spared
+    saved: np.ndarray = (requests > 0) * share_cost
+    for i in np.flatnonzero(copies == 0):
+        misses = (requests[i] > 0) + wanted[i]
+        saved[i] += credit[i] * misses * max(miss_cost[i] - share_cost[i], 0)
     return saved
 
 

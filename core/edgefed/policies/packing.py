@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgefed.compiled import compiled
+from edgefed.sorting import argsort_into
 
 _CORE_EACH_SIDE = 7
 
@@ -20,10 +21,12 @@ def pack(
     The margin is zero where every row fits.
     """
     keep, margin = np.zeros(len(worth), np.bool_), np.zeros(len(starts) - 1)
+    order = np.empty(len(worth), np.int64)
     for replica in range(len(margin)):
         begin, end = starts[replica], starts[replica + 1]
         rows = begin + np.flatnonzero(bits[begin:end] <= cache_bits)
-        rows = rows[np.argsort(-worth[rows], kind="mergesort")]
+        argsort_into(order, -worth[rows])
+        rows = rows[order[: len(rows)]]
         fitting = np.searchsorted(np.cumsum(bits[rows]), cache_bits, side="right")
         if fitting == len(rows):
             keep[rows] = True
