@@ -1,7 +1,7 @@
 """The rules that learn nothing, against plain implementations fed the same requests."""
 
 import itertools
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -44,16 +44,12 @@ def plain_hit_rate(world, slots, rank):
     return sum(hits[SLOTS // 2 :]) / sum(asked[SLOTS // 2 :])
 
 
-def test_lru_has_the_hits_of_an_ordered_dict():
+def test_lru_has_the_hits_of_libcachesim():
+    libcachesim = pytest.importorskip("libcachesim")
     world, slots = lone_node("lru", users=1)
-    cache, hits = OrderedDict.fromkeys(world.first_cache_order[:PLACES].tolist()), []
-    for (task,) in slots:
-        hits.append(task in cache)
-        cache[task] = None
-        cache.move_to_end(task)
-        if len(cache) > PLACES:
-            cache.popitem(last=False)
-    assert simulate(world).summary["own_hit_rate"] == np.mean(hits[SLOTS // 2 :])
+    cache = libcachesim.LRU(cache_size=PLACES)
+    hits = [cache.get(libcachesim.Request(obj_id=task + 1, obj_size=1)) for (task,) in slots]
+    assert 0 < np.mean(hits[SLOTS // 2 :]) == simulate(world).summary["own_hit_rate"]
 
 
 @pytest.mark.parametrize("users", [1, 12])
