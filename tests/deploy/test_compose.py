@@ -68,6 +68,7 @@ def test_two_runs_in_one_clone(clone, engine, edgefed):
         check_who_holds_which_keys(containers)
         check_what_a_node_can_reach(containers)
         check_the_live_page(containers["watch"], port)
+        check_that_docker_restarts_a_crashed_ledger(containers["ledger"])
         first.hold.unlink()
         assert set(exit_codes(containers).values()) == {0}
         assert f"Results: runs/compose/{first.path.name}" in containers["results"].logs().decode()
@@ -129,6 +130,15 @@ def check_the_live_page(watch, port):
         f"{url}page.json"
     ) as page:
         assert "bicc" in page.read().decode()
+
+
+def check_that_docker_restarts_a_crashed_ledger(ledger):
+    def restarted():
+        ledger.reload()
+        return ledger.attrs["RestartCount"] == 1 and ledger.status == "running"
+
+    ledger.exec_run(["sh", "-c", "kill -KILL $(cat /proc/1/task/1/children)"])
+    wait_for(restarted, "Docker to restart the ledger")
 
 
 def local_summary(engine, *settings):

@@ -60,7 +60,6 @@ def superexec(member: Member, port: int, secret: Path, *security: object) -> Job
 def _flower_environment(member: Member) -> dict[str, str]:
     return {
         "FLWR_HOME": str(flower_home(member)),
-        "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.5",
         # The SuperExec starts the apps as commands, which must find the user's modules too.
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
         "PYTHONPATH": os.pathsep.join(sys.path),
