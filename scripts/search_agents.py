@@ -37,8 +37,8 @@ SEARCHES = {
     "fade": (
         ["crowded", "scarce"],
         {
-            "critic_learning_rate": [0.003, 0.03],
-            "discount": [0.5],
+            "critic_learning_rate": [0.01],
+            "discount": [0.6],
             "exploration": [0.1],
             "sees_neighbours": [False],
         },

@@ -14,6 +14,7 @@ from torch import nn
 from edgefed.learners.features import FEATURES, OWN_SHARE, UNCOVERED, Memory
 from edgefed.learners.learner import ActorCriticOptions, Learner
 from edgefed.learners.networks import Residual, tensor
+from edgefed.learners.patience import Patience
 from edgefed.learners.rewards import Rewards, holding_rewards
 from edgefed.policies.packing import pack
 from edgefed.policies.split import estimated_split
@@ -26,8 +27,6 @@ _RARE_CHANCE = 0.1  # for rarer tasks, the critic's errors count as absolute, no
 
 
 class BiccOptions(ActorCriticOptions):
-    actor_learning_rate: float = Field(0.03, ge=0, le=10)
-    critic_learning_rate: float = Field(0.03, ge=0, le=10)
     final_rate_share: float = Field(0.03, ge=0, le=1)
     update_every_slots: int = Field(2, ge=1)
     hidden_units: int = Field(32, ge=1, le=1024)
@@ -35,7 +34,7 @@ class BiccOptions(ActorCriticOptions):
     discount: float = Field(0.8, ge=0, le=1)
     temperature: float = Field(2.0, gt=0, le=100)  # of holding, in units of log saving
     cached_bonus: float = Field(0.05, ge=0, le=10)  # added to the log saving of what is held
-    patience: float = Field(0.55, ge=0, lt=1)  # see `_rival_copies`
+    patience: float = Field(0.55, ge=0, lt=1)  # see `Patience`
     home_share: float = Field(1.6, gt=0, le=1e6)  # see `home_credit`
 
 
@@ -74,7 +73,7 @@ class Bicc(Learner):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.memory, self._rewards = Memory(site), Rewards(site)
-        self.held_alone = np.zeros(site.keys, np.bool_)
+        self.patience = Patience(site.keys, self.options.patience)
         # Rows of the slot of the last update, gathering their rewards until the next.
         self.batch: dict[str, np.ndarray] = {}
         self.batch_slots = 0
@@ -86,7 +85,7 @@ class Bicc(Learner):
     def act(self, view: View) -> Action:
         site = self.site
         self.memory.see(view)
-        self._copies = self._rival_copies(view)
+        self._copies = self.patience.copies(view, self.rng)
         self._states = self.memory.describe(view.key, view.requests, view.cached, self._copies)
         log_saving, correction = self.networks.actor.predict(self._states).T
         bits = site.catalogue.result_bits[view.task]
@@ -103,7 +102,7 @@ class Bicc(Learner):
 
     def observe(self, view: View, action: Action, result: Result) -> None:
         self.memory.hear(view, result.fill.nearby)
-        self.held_alone[view.key] = result.kept & (self._copies == 0)
+        self.patience.note(view, result.kept, self._copies)
         if not self.site.training:
             return
         if self.batch:
@@ -116,20 +115,6 @@ class Bicc(Learner):
             self.batch_slots = 0
         if self._episode_ends(view.slot):
             self.memory.forget()
-
-    def _rival_copies(self, view: View) -> np.ndarray:
-        """The neighbours' copies, overlooking for a random while those of a task held alone.
-
-        Nodes that take up a task together would otherwise drop it together, again and again. The
-        one whose users ask for it more often tends to wait longer, and so keeps it.
-        """
-        contested = np.flatnonzero(self.held_alone[view.key] & (view.copies > 0))
-        if not len(contested):
-            return view.copies
-        power = np.where(view.requests[contested], 0.4, 2)
-        copies = view.copies.copy()
-        copies[contested] *= self.rng.random(len(contested)) >= self.options.patience**power
-        return copies
 
     def _episode_ends(self, slot: int) -> bool:
         """Training loops over a trace, and a node that remembered the last loop would learn that

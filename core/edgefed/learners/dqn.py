@@ -10,11 +10,11 @@ from torch import nn
 from edgefed.learners.features import FEATURES, NEARBY_RATES, Memory
 from edgefed.learners.learner import Learner, LearnerOptions
 from edgefed.learners.networks import Perceptron, tensor
+from edgefed.learners.patience import Patience
 from edgefed.learners.rewards import Rewards
 from edgefed.policy import Action, Result, Site, View
 
 _STORED_EACH_SLOT = 128
-_REFERENCE_BITS = 4e5
 
 
 class DqnOptions(LearnerOptions):
@@ -80,26 +80,25 @@ class Dqn(Learner):
 class FadeOptions(DqnOptions):
     exploration: float = Field(0.02, ge=0, le=1)
     discount: float = Field(0.2, ge=0, lt=1)
+    patience: float = Field(0.55, ge=0, lt=1)  # see `Patience`
     sees_neighbours: bool = True  # false leaves it the node's own requests and cache alone
 
 
 class Fade(Dqn):
     """Double DQN for cache replacement. It buys shared results and never offloads.
 
-    The outputs are the value of dropping a task and the advantage of keeping it. A kept task pays
-    rent, which rises while the tasks worth keeping overflow the cache and falls while they do not.
+    The outputs are the value of dropping a task and the advantage of keeping it. The cache takes
+    the tasks with the greatest advantage for their size.
     """
 
     Options = FadeOptions
     _MIX = np.array([[1, 0], [1, 1]], np.float32)  # [action, output]
     _COST_UNIT = 0.05
-    _RENT_STEP = 0.01
 
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        self._size = site.catalogue.result_bits / _REFERENCE_BITS
         self._target = copy.deepcopy(self.networks.critic)
-        self.rent = 0.2
+        self.patience = Patience(site.keys, self.options.patience)
         self.previous: tuple[np.ndarray, ...] = ()  # keys, states, kept
 
     def build(self, rng: np.random.Generator) -> dict[str, nn.Module]:
@@ -113,11 +112,11 @@ class Fade(Dqn):
 
     def act(self, view: View) -> Action:
         self.memory.see(view)
-        self._states = self.memory.describe(view.key, view.requests, view.cached, view.copies)[
-            :, : self._inputs
-        ]
-        self._advantage = self.networks.critic.predict(self._states)[:, 1]
-        scores = self._advantage / self._size[view.task]
+        self._copies = self.patience.copies(view, self.rng)
+        states = self.memory.describe(view.key, view.requests, view.cached, self._copies)
+        self._states = states[:, : self._inputs]
+        advantage = self.networks.critic.predict(self._states)[:, 1]
+        scores = advantage / self.site.catalogue.result_bits[view.task]
         explorers = self.explorers(len(scores))
         scores[explorers] = np.where(self.rng.random(len(explorers)) < 0.5, np.inf, -np.inf)
         return Action(scores)
@@ -128,13 +127,10 @@ class Fade(Dqn):
                 self._remember(view, result)
             rows = self.some_rows(len(view.key), _STORED_EACH_SLOT)
             self.previous = view.key[rows], self._states[rows], result.kept[rows]
-            worthy_bits = self.site.catalogue.result_bits[view.task[self._advantage > 0]].sum()
-            fill = worthy_bits / max(self.site.cache_bits * self.site.replicas, 1)
-            self.rent *= float(np.exp(self._RENT_STEP * (min(fill, 2) - 1)))
-            self.rent = min(self.rent, 1e3)  # a cache of no size would raise it for ever
             if self.update_is_due(view.slot) and self.replay.added:
                 self._learn()
         self.memory.hear(view, result.fill.nearby)
+        self.patience.note(view, result.kept, self._copies)
 
     def _remember(self, view: View, result: Result) -> None:
         keys, states, kept = self.previous
@@ -143,25 +139,19 @@ class Fade(Dqn):
         price = np.where(copies, now.share_cost, now.miss_cost.at_home)
         cost = price * (now.requests > 0) * ~kept / self._COST_UNIT
         following = self.memory.describe(keys, now.requests, now.cached, copies)[:, : self._inputs]
-        size = self._size[keys % len(self._size)]
-        self.replay.add(states, following, kept, cost, size, kept | (now.requests > 0))
+        self.replay.add(states, following, kept, cost, kept | (now.requests > 0))
 
     def _learn(self) -> None:
         batch = self.replay.sample(self.options.batch_rows, self.rng)
-        states, following = np.split(batch[:, :-4], 2, axis=1)
-        kept, cost, size, may_keep = batch[:, -4:].T
+        states, following = np.split(batch[:, :-3], 2, axis=1)
+        kept, cost, may_keep = batch[:, -3:].T
         online, target = (
             network.predict(following).cumsum(axis=1)
             for network in (self.networks.critic, self._target)
         )
         online[may_keep == 0, 1] = -np.inf
-        reward = -cost - self.rent * size * kept
-        targets = double_q_targets(reward, online, target, self.options.discount)
+        targets = double_q_targets(-cost, online, target, self.options.discount)
         self.fit(states, self._MIX[kept.astype(int)], targets)
-
-
-class EfmfdqnOptions(DqnOptions):
-    critic_learning_rate: float = Field(0.03, ge=0, le=10)
 
 
 class Efmfdqn(Dqn):
@@ -170,7 +160,7 @@ class Efmfdqn(Dqn):
     With no cache, nothing that a node does reaches the next slot, so the target is the reward.
     """
 
-    Options = EfmfdqnOptions
+    Options = DqnOptions
     # Action 0 computes at home. The others offload, with these multiples of the usual link weight.
     _LINK_FACTORS = np.array([1.0, 0.7, 1.0, 1.4])
     _MIX = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [1, 0, 0, 1]], np.float32)

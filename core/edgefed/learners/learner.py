@@ -17,7 +17,7 @@ from edgefed.storage import Arrays
 
 
 class LearnerOptions(Settings):
-    critic_learning_rate: float = Field(1e-2, ge=0, le=10)
+    critic_learning_rate: float = Field(0.03, ge=0, le=10)
     final_rate_share: float = Field(0.1, ge=0, le=1)  # rates fall linearly to this share
     update_every_slots: int = Field(4, ge=1)
     bad_node: int | None = Field(None, ge=0)  # this node's every update is spoilt by noise
@@ -25,7 +25,7 @@ class LearnerOptions(Settings):
 
 
 class ActorCriticOptions(LearnerOptions):
-    actor_learning_rate: float = Field(1e-2, ge=0, le=10)
+    actor_learning_rate: float = Field(0.03, ge=0, le=10)
 
 
 class Learner(Policy):
