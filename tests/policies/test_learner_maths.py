@@ -126,6 +126,12 @@ def test_a_sole_holder_is_credited_with_its_neighbours_misses():
     assert saved == pytest.approx([3 * 0.4 / 2, 0])
 
 
+def test_a_result_dearer_to_buy_than_to_compute_saves_only_the_miss():
+    ones = np.ones(3)
+    saved = holding_rewards(ones, 0.3 * ones, 0.5 * ones, np.zeros(3), np.arange(3.0), ones)
+    assert saved == pytest.approx([0.3, 0.3 - 0.2, 0])  # each neighbour is made to pay 0.2 more
+
+
 def test_memory_knows_the_neighbours_caches_and_wants(world):
     network = Network(world)
     memory, uncovered = Memory(network.subareas[0].site), 0.0

@@ -33,7 +33,9 @@ class BiccOptions(ActorCriticOptions):
     batch_rows: int = Field(1024, ge=1, le=10**6)
     discount: float = Field(0.8, ge=0, le=1)
     temperature: float = Field(2.0, gt=0, le=100)  # of holding, in units of log saving
-    cached_bonus: float = Field(0.05, ge=0, le=10)  # added to the log saving of what is held
+    # Added to the log saving of what is held. Default: 0.05, or 0.6 on a trace, whose bursts pass
+    # quickly and whose results, once dropped, are slow to come back.
+    cached_bonus: float | None = Field(None, ge=0, le=10)
     patience: float = Field(0.55, ge=0, lt=1)  # see `Patience`
     home_share: float = Field(1.6, gt=0, le=1e6)  # see `home_credit`
 
@@ -74,6 +76,9 @@ class Bicc(Learner):
         super().__init__(site)
         self.memory, self._rewards = Memory(site), Rewards(site)
         self.patience = Patience(site.keys, self.options.patience)
+        self._cached_bonus = self.options.cached_bonus
+        if self._cached_bonus is None:
+            self._cached_bonus = 0.6 if site.scenario.trace.path else 0.05
         # Rows of the slot of the last update, gathering their rewards until the next.
         self.batch: dict[str, np.ndarray] = {}
         self.batch_slots = 0
@@ -89,7 +94,7 @@ class Bicc(Learner):
         self._states = self.memory.describe(view.key, view.requests, view.cached, self._copies)
         log_saving, correction = self.networks.actor.predict(self._states).T
         bits = site.catalogue.result_bits[view.task]
-        worth = np.exp(_bounded(log_saving) + self.options.cached_bonus * view.cached) / bits
+        worth = np.exp(_bounded(log_saving) + self._cached_bonus * view.cached) / bits
         keep, self._margin = pack(view.starts, worth, bits, site.cache_bits)
         scores = np.where(keep, np.inf, worth)  # the rest may still fill a gap
         self._prior_logit = np.where(estimated_split(site, view), _SPLIT_LOGIT, -_SPLIT_LOGIT)

@@ -72,7 +72,11 @@ def holding_rewards(
     saved: np.ndarray = (requests > 0) * share_cost
     for i in np.flatnonzero(copies == 0):
         misses = (requests[i] > 0) + wanted[i]
-        saved[i] += credit[i] * misses * max(miss_cost[i] - share_cost[i], 0)
+        spared = miss_cost[i] - share_cost[i]
+        if spared >= 0:
+            saved[i] += credit[i] * misses * spared
+        else:  # a result so large that buying it costs more than a miss
+            saved[i] = max(saved[i] + misses * spared, 0)
     return saved
 
 
