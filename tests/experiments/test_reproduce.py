@@ -1,4 +1,5 @@
 import csv
+from statistics import fmean, geometric_mean
 
 import pytest
 
@@ -29,12 +30,12 @@ def read(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def mean(policy, measure, changes):
+def mean(policy, measure, changes, average=fmean):
     scenarios = (
         Scenario().changed(TINY | changes | {"policy": policy, "seed": FIRST_SEED + seed})
         for seed in range(2)
     )
-    return sum(simulate(scenario).summary[measure] for scenario in scenarios) / 2
+    return average([simulate(scenario).summary[measure] for scenario in scenarios])
 
 
 def test_every_figure_comes_in_three_forms_and_has_a_claim(folder):
@@ -61,9 +62,9 @@ def test_plotted_points_and_claims_are_those_of_separate_runs(folder):
 
     claim = point("claims.csv", statement="bicc, one bad node: contribution weights beat FedAvg")
     bad = {"agent.bad_node": 0}
-    assert float(claim["measured"]) == pytest.approx(mean("bicc", "cost", bad))
+    assert float(claim["measured"]) == pytest.approx(mean("bicc", "cost", bad, geometric_mean))
     fedavg = bad | {"training.aggregation": "fedavg"}
-    assert float(claim["against"]) == pytest.approx(mean("bicc", "cost", fedavg))
+    assert float(claim["against"]) == pytest.approx(mean("bicc", "cost", fedavg, geometric_mean))
 
 
 def test_an_unknown_study_is_refused_before_a_folder_is_made(edgefed, tmp_path):

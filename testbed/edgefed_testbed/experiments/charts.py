@@ -35,7 +35,8 @@ def line_chart(
         alt.Scale(domain=order or present),
         alt.Legend(values=present, title=None, symbolOpacity=1),
     )
-    base = alt.Chart(alt.InlineData(values=_drawable(rows, y))).encode(
+    # Reversed, so that the first series is drawn on top.
+    base = alt.Chart(alt.InlineData(values=_drawable(rows, y)[::-1])).encode(
         alt.X(f"{x.field}:Q", title=x.title, scale=_scale(x, nice=False)).axis(
             values=ticks if marked else alt.Undefined, grid=False
         ),
@@ -50,7 +51,7 @@ def line_chart(
         layers.insert(0, band)
     if marked:
         shape = alt.Shape(f"{series}:N", scale=scale, legend=legend)
-        layers.append(base.mark_point(filled=True, size=50, opacity=1).encode(value, shape))
+        layers.append(base.mark_point(size=70, strokeWidth=1.6, opacity=1).encode(value, shape))
     return alt.LayerChart(layer=layers)
 
 

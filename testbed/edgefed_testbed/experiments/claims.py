@@ -26,7 +26,7 @@ class Claim(NamedTuple):
 
     @property
     def gap_text(self) -> str:
-        return f"×{self.gap}" if self.is_ratio else str(self.gap)
+        return f"×{self.gap.text(digits=4)}" if self.is_ratio else str(self.gap)
 
     def cells(self) -> list[str]:
         figures = f"{self.measured:.3g}", f"{self.against:.3g}", self.gap_text
@@ -61,13 +61,13 @@ def lower_by_ratio(
 ) -> Claim:
     """`lower` on the logarithms, for positive measures that vary by factors from seed to seed.
 
-    The gap is the geometric mean of the ratios.
+    Both sides are reported as geometric means, and the gap as their ratio.
     """
-    claim = lower(source, statement, measure, values, others)
     logs = lower(source, statement, measure, np.log(values), np.log(others))
     mean, low, high = logs.gap
     gap = Interval(math.exp(mean), *(None if x is None else math.exp(x) for x in (low, high)))
-    return claim._replace(gap=gap, verdict=logs.verdict, is_ratio=True)
+    measured, against = math.exp(logs.measured), math.exp(logs.against)
+    return logs._replace(measured=measured, against=against, gap=gap, is_ratio=True)
 
 
 def markdown_table(claims: Sequence[Claim]) -> str:

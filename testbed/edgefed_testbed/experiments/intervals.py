@@ -18,9 +18,12 @@ class Interval(NamedTuple):
     high: float | None
 
     def __str__(self) -> str:
+        return self.text(digits=3)
+
+    def text(self, digits: int) -> str:
         if self.low is None:
-            return f"{self.mean:.3g}"
-        return f"{self.mean:.3g} [{self.low:.3g}, {self.high:.3g}]"
+            return f"{self.mean:.{digits}g}"
+        return f"{self.mean:.{digits}g} [{self.low:.{digits}g}, {self.high:.{digits}g}]"
 
 
 def mean_interval(values: ArrayLike) -> Interval:

@@ -53,7 +53,10 @@ def draw_figures(study: Study, results: Results) -> None:
         "fig05": ("Loss by the critic's learning rate", _curves(results, [critic_rates], LOSS)),
         "fig06": ("Loss by aggregation rule", _curves(results, rules, LOSS)),
         "fig07": ("Reward by nodes aggregated", _curves(results, participants, REWARD)),
-        "fig08": ("Hit rate by cache", _sweep(results, caching, CACHE, plan.cache_mbit, HIT_RATE)),
+        "fig08": (
+            "Hit rate by cache size",
+            _sweep(results, caching, CACHE, plan.cache_mbit, HIT_RATE),
+        ),
         "fig09": ("Cost by cache size", _sweep(results, caching, CACHE, plan.cache_mbit, COST)),
         "fig10": ("Cost by task kinds", _sweep(results, learning, KINDS, plan.kinds, COST)),
         "fig11": ("Utility by network size", _sweep(results, learning, NODES, plan.nodes, UTILITY)),

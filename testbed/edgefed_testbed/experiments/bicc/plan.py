@@ -83,9 +83,7 @@ class Plan:
 
 
 FULL = Plan(5, (1, 2, 3, 4, 6), (20, 50, 80, 110), (3, 5, 7, 9))
-QUICK = Plan(
-    2, (1, 3, 6), (20, 50, 80), (3, 7, 9), {"training.rounds": 8, "evaluation.slots": 100}
-)
+QUICK = Plan(2, (1, 3, 6), (20, 50, 80), (3, 7, 9), {"training.rounds": 8, "evaluation.slots": 100})
 
 
 class Results:
