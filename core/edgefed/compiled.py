@@ -19,5 +19,10 @@ def inlined(function: Function) -> Function:
     Otherwise each call counts references to every array it is given, which costs more than
     most helpers do.
     """
-    options = {"cache": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
+    options: dict[str, Any] = {
+        "cache": True,
+        "error_model": "numpy",
+        "forceinline": True,
+        "_nrt": False,
+    }
     return cast(Function, numba.njit(**options)(function))

@@ -39,7 +39,7 @@ class PreferenceDemand(Demand):
         users = int(np.full(world.nodes, scenario.network.users)[node])
         self._scenario, self._phase = scenario, phase
         self._starts = np.arange(replicas + 1) * users
-        self._key = generator(scenario.seed, "requests", phase, node).integers(2**63)
+        self._key = int(generator(scenario.seed, "requests", phase, node).integers(2**63))
         self._cumulative = np.cumsum(world.demands[node]["preference"])
         self._cumulative[-1] = np.inf  # rounding must not let a draw fall off the end
         # Where to start searching for each of equally wide strata, so a draw takes a step or two.

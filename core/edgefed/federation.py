@@ -60,7 +60,11 @@ class Federation:
             self._share_sums[update.node] += share
             books = tally.bought, tally.spent_micro, tally.earned_micro
             self._books[update.node] += books
-            row = {"round": record.round.number, "phase": record.round.phase, "node": update.node}
+            row: dict[str, Any] = {
+                "round": record.round.number,
+                "phase": record.round.phase,
+                "node": update.node,
+            }
             row |= {"weight": share, "contribution": update.contribution, **tally.measures()}
             record.rows.append(update.extras | row | _money(*books))
         self.rounds_done += 1

@@ -138,7 +138,7 @@ def _without(links: _Links, sellers: Sequence[int]) -> _Links:
 @compiled
 def is_valid_order(rows: np.ndarray, replicas: int, kinds: int) -> bool:
     """Whether rows from outside this process are safe to clear."""
-    previous = -1
+    previous = np.int64(-1)
     for row in rows:
         key = np.int64(row.replica) * kinds + np.int64(row.task)
         if row.replica >= replicas or row.task >= kinds or key <= previous:

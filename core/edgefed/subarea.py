@@ -215,7 +215,7 @@ def _order_rows(
     offload: np.ndarray,
     link_weight: np.ndarray,
 ) -> np.ndarray:
-    rows = np.empty(len(task), ORDER)
+    rows: np.ndarray = np.empty(len(task), ORDER)
     for i, row in enumerate(rows):
         row.replica, row.task, row.requests = replica[i], task[i], requests[i]
         row.cached, row.keep = cached[i], keep[i]
