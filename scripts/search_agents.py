@@ -58,7 +58,7 @@ def costs(scenario: str, variants: list[str], seeds: int, folder: Path) -> list[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policies", nargs="*", default=list(SEARCHES), metavar="POLICY")
-    parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/search"))
     arguments = parser.parse_args()
     if unknown := set(arguments.policies) - set(SEARCHES):
