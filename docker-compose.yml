@@ -13,7 +13,7 @@ x-step: &step
     setup: {condition: service_completed_successfully}
 
 x-health: &health
-  interval: 5s
+  interval: 20s  # each check starts a process, which small machines notice
   start_period: 180s
 
 x-member: &member

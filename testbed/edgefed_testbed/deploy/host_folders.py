@@ -96,7 +96,7 @@ def _service(hosts: Hosts, host: Host, member: str) -> dict[str, Any]:
         "restart": "on-failure:2",
         "healthcheck": {
             "test": f"ss -Htn {sockets} | grep -q .",
-            "interval": "5s",
+            "interval": "20s",
             "start_period": "180s",
         },
     }
