@@ -100,7 +100,8 @@ def _read_outcome(path: Path, sentinels: list[int], member: Member) -> bytes:
     if not ready:
         raise RunError(
             f"Flower did not start the app within {patience_s:g} s. "
-            "Check that the cloud is running, or raise runtime.wait_s on a slow machine."
+            "Check that the cloud is running. If it is, this host may be too busy: Flower "
+            "discards an app that takes 30 s to load. Run fewer nodes here, or --runtime local."
         )
     if pipe in ready and os.read(pipe, 1) == STARTED and pipe in wait([pipe, *sentinels]):
         return os.read(pipe, 4096)
