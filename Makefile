@@ -1,4 +1,4 @@
-# `make run ARGS="scarce --seed 3"` and `make test ARGS=tests/core` pass their arguments on.
+# `make run ARGS="scarce --seed 3"` passes its arguments on, and so does `make benchmark`.
 PYTHON ?= python3
 BIN := .venv/bin
 
@@ -10,7 +10,9 @@ run: .venv/installed
 	$(BIN)/edgefed run $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/deploy
+	@# These start dozens of processes, and need the machine to themselves.
+	$(BIN)/pytest tests/deploy
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

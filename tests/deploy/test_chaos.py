@@ -57,7 +57,6 @@ def test_the_example_fits_its_scenario():
     assert {fault.action for fault in plan.faults} == {"kill", "pause", "disconnect"}
 
 
-@pytest.mark.xdist_group("docker")
 @pytest.mark.timeout(2400)
 def test_a_run_survives_every_kind_of_fault(clone, engine, edgefed, tmp_path):
     labels = {"com.docker.compose.project": "test-bystander", "com.docker.compose.service": "cloud"}

@@ -22,7 +22,7 @@ from edgefed.runfolder import RunFolder
 from edgefed_testbed.launch.supervisor import free_ports
 from running import wait_for
 
-pytestmark = [pytest.mark.xdist_group("docker"), pytest.mark.timeout(2400)]
+pytestmark = pytest.mark.timeout(2400)
 
 NODES = [f"node-{node}" for node in range(7)]
 MEMBERS = ["ledger", "cloud", *NODES]

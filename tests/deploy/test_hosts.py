@@ -122,7 +122,6 @@ def test_serve_names_a_wrong_folder_or_address(edgefed, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.xdist_group("docker")
 @pytest.mark.timeout(2400)
 @pytest.mark.usefixtures("clone")
 def test_a_run_on_three_hosts(engine, edgefed, tmp_path):
