@@ -1,11 +1,11 @@
-"""Train `bicc` on `crowded`, and run that model on `city` beside two rules, on seeds 0 to 2."""
+"""Train `bicc` on `crowded`, and run that model on `city` beside two rules, on seeds 0 to 9."""
 
 import numpy as np
 
 from edgefed import load_scenario, simulate
 
 costs: dict[str, list[float]] = {"bicc": [], "greedy": [], "lfu": []}
-for seed in range(3):
+for seed in range(10):
     model = simulate(load_scenario("crowded", [f"seed={seed}"])).model
     for policy, found in costs.items():
         city = load_scenario("city", [f"seed={seed}", f"policy={policy}"])
