@@ -161,6 +161,11 @@ class Runtime(Settings):
     quorum: Count | None = None
     pace_s: float = Field(0.0, ge=0, le=3600)
 
+    @property
+    def message_deadline_s(self) -> float:
+        """For a node to act on a Flower message. In stock rounds it must first start a process."""
+        return self.wait_s if self.rounds == "stock" else self.slot_deadline_s
+
 
 class Scenario(Settings):
     version: Annotated[int, AfterValidator(_known_version)] = FORMAT_VERSION

@@ -94,9 +94,7 @@ class Cloud:
                     to_record(federation.model),
                     # The last of them includes the evaluation, if need be with no training.
                     num_rounds=max(self._scenario.training.rounds - federation.rounds_done, 1),
-                    timeout=runtime.wait_s
-                    if runtime.rounds == "stock"
-                    else runtime.slot_deadline_s,
+                    timeout=runtime.message_deadline_s,
                 )
             except RoundAbandoned as error:
                 number, now_s = federation.next_round.number, time.monotonic()

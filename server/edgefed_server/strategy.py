@@ -45,9 +45,7 @@ class ContributionStrategy(Strategy):
             self._accepted_rounds = state["accepted_rounds"]
 
     async def trade(self, expected: Callable[[], int]) -> dict[str, int]:
-        runtime = self.federation.scenario.runtime
-        # In stock rounds a node must first start a new process.
-        arrival_s = runtime.wait_s if runtime.rounds == "stock" else runtime.slot_deadline_s
+        arrival_s = self.federation.scenario.runtime.message_deadline_s
         self._tickets = await self._broker.trade(self.federation.next_round, expected, arrival_s)
         return self._tickets
 
