@@ -1,20 +1,19 @@
-"""A run's folder: the names of its files, and how they are written while the run goes on."""
+"""A run's folder: how its files are written and read while the run goes on."""
 
 import csv
 import json
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from edgefed.federation import Federation, RoundRecord
 from edgefed.measures import Tally
 from edgefed.model import save_model
+from edgefed.runfiles import RunFiles
 from edgefed.snapshot import load_snapshot, save_snapshot
 from edgefed.storage import write_atomically
 
-GENESIS_FILE = "genesis.json"
 SUMMARY_VERSION = 1
 EXTRA_COLUMNS = ("loss", "compute_s", "wait_s", "comm_s", "bytes_sent")
 METRIC_COLUMNS = (
@@ -25,64 +24,7 @@ METRIC_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class RunFolder:
-    path: Path
-
-    @property
-    def scenario(self) -> Path:
-        return self.path / "scenario.toml"
-
-    @property
-    def world(self) -> Path:
-        return self.path / "world.safetensors"
-
-    @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.csv"
-
-    @property
-    def events(self) -> Path:
-        return self.path / "events.jsonl"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model.safetensors"
-
-    @property
-    def ledger(self) -> Path:
-        return self.path / "ledger.sqlite"
-
-    @property
-    def genesis(self) -> Path:
-        """Every run with a ledger has one."""
-        return self.path / GENESIS_FILE
-
-    @property
-    def summary(self) -> Path:
-        """Written last: a run is finished when this exists."""
-        return self.path / "summary.json"
-
-    @property
-    def baselines(self) -> Path:
-        return self.checkpoints("baselines.safetensors")
-
-    @property
-    def hold(self) -> Path:
-        """While this file holds a round's number, the broker stops halfway through that round."""
-        return self.path / "hold"
-
-    @property
-    def members(self) -> Path:
-        """A folder for each process, with its private keys."""
-        return self.path / "members"
-
-    def checkpoints(self, name: str) -> Path:
-        return self.path / "checkpoints" / name
-
-    def log(self, name: str) -> Path:
-        return self.path / "logs" / f"{name}.log"
-
+class RunFolder(RunFiles):
     def add_event(self, event: str, **details: Any) -> None:
         line = json.dumps({"time_s": round(time.time(), 3), "event": event, **details})
         with self.events.open("a", encoding="utf-8") as file:

@@ -11,7 +11,7 @@ import numpy as np
 
 from edgefed.contracts import MICRO, Contract
 from edgefed.errors import InputError
-from edgefed.runfolder import GENESIS_FILE
+from edgefed.runfiles import RunFiles
 from edgefed.schedule import Phase
 from edgefed_ledger.books import Books, Settlement
 from edgefed_ledger.entries import Batch, Entry, unseal
@@ -110,6 +110,7 @@ def audit_run(
     `contract` is needed only if the genesis pins one that is not built in. Raises LedgerError.
     """
     path = ledger_path(source)
+    beside = RunFiles(path.parent)
     # Read before the ledger, which may be live and must not be the older of the two.
     kept = {
         f"the checkpoint kept by {file.parent.name}": file.read_bytes()
@@ -119,8 +120,8 @@ def audit_run(
         if not file.is_file():
             raise InputError(f"There is no checkpoint at {file}. Nodes keep theirs as {KEPT_FILE}.")
         kept[f"the checkpoint in {file}"] = file.read_bytes()
-    if genesis_file is None and path.with_name(GENESIS_FILE).exists():
-        genesis_file = path.with_name(GENESIS_FILE)
+    if genesis_file is None and beside.genesis.exists():
+        genesis_file = beside.genesis
     with open_reader(path) as reader:
         head, genesis = reader.head, reader.genesis
         if genesis_file and load_genesis(genesis_file).data != head.genesis:

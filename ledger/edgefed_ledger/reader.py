@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.errors import InputError
+from edgefed.runfiles import RunFiles
 from edgefed_ledger.entries import Entry, standing_slots, unseal
-from edgefed_ledger.store import LEDGER_FILE, Store
+from edgefed_ledger.store import Store
 from edgefed_protocol.genesis import Genesis
 from edgefed_protocol.records import Header, LedgerError
 
@@ -50,7 +51,7 @@ class Reader:
 
 def ledger_path(source: Path) -> Path:
     """The ledger in a run's folder, or the file itself."""
-    return source if source.is_file() else source / LEDGER_FILE
+    return source if source.is_file() else RunFiles(source).ledger
 
 
 @contextlib.contextmanager

@@ -13,8 +13,6 @@ from edgefed_ledger.entries import Entry, Opening
 from edgefed_protocol import merkle
 from edgefed_protocol.records import FORMAT_VERSION, LedgerError
 
-LEDGER_FILE = "ledger.sqlite"
-
 _APPLICATION_ID = int.from_bytes(b"efed")
 # The short columns come first, so that a proof never reads a slot's trades.
 _SCHEMA = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgefed.fills import FillWriter
 from edgefed.node import open_nodes
-from edgefed.runfolder import GENESIS_FILE
+from edgefed.runfiles import RunFiles
 from edgefed.scenario import load_scenario
 from edgefed.schedule import schedule_round
 from edgefed.slot import JOINED, SHARED
@@ -36,7 +36,7 @@ class Rig:
         self.world = world = build_world(load_scenario(preset).changed(small | changes))
         self.folder, self.path = folder, folder / "ledger.sqlite"
         self.genesis = make_genesis(world, make_keys(folder / "members", world.nodes))
-        (folder / GENESIS_FILE).write_bytes(self.genesis.data)
+        RunFiles(folder).genesis.write_bytes(self.genesis.data)
         self.endorsers = [
             Endorser(world, self.genesis, self.keys(node_name(node))) for node in range(world.nodes)
         ]

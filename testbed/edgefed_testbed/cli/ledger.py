@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from edgefed.errors import InputError, RunError
+from edgefed.runfiles import RunFiles
 from edgefed_testbed.cli.options import AsJson
 
 if TYPE_CHECKING:
@@ -181,13 +182,12 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Verify a receipt without the ledger."""
-    from edgefed.runfolder import GENESIS_FILE
     from edgefed_ledger.receipts import MAX_RECEIPT_BYTES, check_receipt
     from edgefed_protocol.genesis import load_genesis
 
     if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
         raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")
-    terms = load_genesis(genesis / GENESIS_FILE if genesis.is_dir() else genesis)
+    terms = load_genesis(RunFiles(genesis).genesis if genesis.is_dir() else genesis)
     proven = check_receipt(receipt.read_bytes(), terms)
     typer.echo(json.dumps(proven) if as_json else f"The receipt is genuine.\n{_describe(proven)}")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgefed.errors import InputError
+from edgefed.runfiles import RunFiles
 from edgefed.scenario import Scenario, load_scenario
 from edgefed_testbed.launch import RuntimeName
 
@@ -27,7 +28,7 @@ def new_request(
 ) -> Request:
     scenario = load_scenario(source or "paper", assignments)
     out = out or unused_folder(Path(source or "paper").stem)
-    stopped = (out / "scenario.toml").exists() and not (out / "summary.json").exists()
+    stopped = RunFiles(out).scenario.exists() and not RunFiles(out).summary.exists()
     require_unused(out, ", or add --resume to continue the run in it" if stopped else "")
     return Request(scenario, out, runtime or RuntimeName.LOCAL, resume=False)
 
@@ -55,20 +56,20 @@ def resume_request(
 ) -> Request:
     if out is None:
         raise InputError("--resume needs the folder of the stopped run. Add --out DIR.")
-    stored = out / "scenario.toml"
-    if not stored.exists():
+    run = RunFiles(out)
+    if not run.scenario.exists():
         raise InputError(f"{out} holds no run to resume. Check --out, or leave out --resume.")
-    scenario = load_scenario(source or stored, assignments)
+    scenario = load_scenario(source or run.scenario, assignments)
     for key, name in imported_classes(scenario):
         # A run's folder may be someone else's, so it alone must not decide what is imported.
         if source is None and not any(name in given for given in assignments):
             raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
     # Inline runs and runs of processes keep different checkpoints.
-    was_inline = not (out / "genesis.json").exists()
+    was_inline = not run.genesis.exists()
     if runtime is None:
         stock = scenario.runtime.rounds == "stock"
         runtime = RuntimeName("flower" if stock else "inline" if was_inline else "local")
-    if (runtime == RuntimeName.INLINE) != was_inline and (out / "metrics.csv").exists():
+    if (runtime == RuntimeName.INLINE) != was_inline and run.metrics.exists():
         began = "inline" if was_inline else "local or flower"
         raise InputError(f"The run in {out} can only be resumed with --runtime {began}.")
     return Request(scenario, out, runtime, resume=True)

@@ -1,0 +1,63 @@
+"""The names of the files in a run's folder. Quick to import, for checks that must not wait."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    path: Path
+
+    @property
+    def scenario(self) -> Path:
+        return self.path / "scenario.toml"
+
+    @property
+    def world(self) -> Path:
+        return self.path / "world.safetensors"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.csv"
+
+    @property
+    def events(self) -> Path:
+        return self.path / "events.jsonl"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.safetensors"
+
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.sqlite"
+
+    @property
+    def genesis(self) -> Path:
+        """Every run with a ledger has one."""
+        return self.path / "genesis.json"
+
+    @property
+    def summary(self) -> Path:
+        """Written last: a run is finished when this exists."""
+        return self.path / "summary.json"
+
+    @property
+    def baselines(self) -> Path:
+        return self.checkpoints("baselines.safetensors")
+
+    @property
+    def hold(self) -> Path:
+        """While this file holds a round's number, the broker stops halfway through that round."""
+        return self.path / "hold"
+
+    @property
+    def members(self) -> Path:
+        """A folder for each process, with its private keys."""
+        return self.path / "members"
+
+    def checkpoints(self, name: str) -> Path:
+        return self.path / "checkpoints" / name
+
+    def log(self, name: str) -> Path:
+        return self.path / "logs" / f"{name}.log"
