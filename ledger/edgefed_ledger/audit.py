@@ -3,98 +3,28 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from edgefed.contracts import MICRO, Contract
+from edgefed.contracts import Contract
 from edgefed.errors import InputError
 from edgefed.runfiles import RunFiles
-from edgefed.schedule import Phase
 from edgefed_ledger.books import Books, Settlement
 from edgefed_ledger.entries import Batch, Entry, unseal
+from edgefed_ledger.findings import Audit
 from edgefed_ledger.reader import Reader, ledger_path, open_reader
 from edgefed_ledger.store import Head
 from edgefed_protocol import merkle
 from edgefed_protocol.checkpoint import Checkpoint, open_checkpoint
 from edgefed_protocol.genesis import Genesis, load_genesis
-from edgefed_protocol.keys import SIGNATURE_BYTES, node_name
-from edgefed_protocol.records import (
-    MARK_NAMES,
-    PAID,
-    RECORD,
-    Header,
-    LedgerError,
-    decode_header,
-)
+from edgefed_protocol.keys import node_name
+from edgefed_protocol.records import MARK_NAMES, PAID, LedgerError, decode_header
 from edgefed_protocol.witness import KEPT_FILE
 
 Progress = Callable[[int, int], object]  # entries checked, and entries in all
 
 _OWN = "the ledger's own checkpoint"
-
-
-@dataclass
-class Traffic:
-    """What agreeing on the trades takes: records to the nodes, and endorsements back."""
-
-    records: int = 0  # one trade to one node, which is one message in the paper
-    messages: int = 0  # as sent here: a slot's records for a node together, and its answer
-    bytes: int = 0
-
-    def add(self, records: int, recipients: int) -> None:
-        self.records += records
-        self.messages += 2 * recipients
-        self.bytes += records * RECORD.itemsize + recipients * SIGNATURE_BYTES
-
-
-@dataclass
-class Audit:
-    """What a sound ledger holds. Counts are of standing slots unless they say otherwise."""
-
-    ledger_id: str
-    contract: str
-    spent_micro: list[int]  # [node], over both phases and all replicas
-    earned_micro: list[int]
-    balances: dict[Phase, np.ndarray] = field(default_factory=dict)  # micro-credits [replica, node]
-    attempts: int = 0
-    slots: int = 0
-    trades: int = 0  # paid and void
-    void_causes: dict[str, int] = field(default_factory=dict)
-    reversed_slots: int = 0
-    reversed_trades: int = 0
-    consensus: dict[str, Traffic] = field(
-        default_factory=lambda: {"candidates": Traffic(), "everyone": Traffic()}
-    )
-    witnesses: int = 0  # checkpoints kept outside the ledger that it was checked against
-    unwitnessed_entries: int = 0  # after the newest of those: they could be cut unseen
-
-    @property
-    def void_trades(self) -> int:
-        return sum(self.void_causes.values())
-
-    def as_json(self) -> dict[str, Any]:
-        money = "spent_micro", "earned_micro", "balances"
-        nodes = [
-            {
-                "node": node,
-                "spent": spent / MICRO,
-                "earned": earned / MICRO,
-                "balance": (earned - spent) / MICRO,
-            }
-            for node, (spent, earned) in enumerate(
-                zip(self.spent_micro, self.earned_micro, strict=True)
-            )
-        ]
-        return {
-            "verified": True,
-            **{name: value for name, value in vars(self).items() if name not in money},
-            "void_trades": self.void_trades,
-            "consensus": {name: vars(traffic) for name, traffic in self.consensus.items()},
-            "nodes": nodes,
-        }
 
 
 def audit_run(
@@ -233,22 +163,11 @@ class _Replay:
         if settlement is None:
             return
         if header.slot in self._standing.get(header.attempt, ()):
-            self._count(header, settlement)
+            self._audit.count(header, settlement)
+            self._flows += settlement.flows
         else:
             self._audit.reversed_slots += 1
             self._audit.reversed_trades += header.trades
-
-    def _count(self, header: Header, settlement: Settlement) -> None:
-        audit, marks, named = self._audit, settlement.entry.marks, settlement.vote.named
-        audit.slots += 1
-        audit.trades += header.trades
-        self._flows += settlement.flows
-        for mark in set(marks.replace(bytes([PAID]), b"")):
-            cause = MARK_NAMES[mark]
-            audit.void_causes[cause] = audit.void_causes.get(cause, 0) + marks.count(mark)
-        present = int.from_bytes(header.present).bit_count() if header.trades else 0
-        audit.consensus["candidates"].add(int(named.sum()), int(np.count_nonzero(named)))
-        audit.consensus["everyone"].add(header.trades * present, present)
 
 
 def _difference(stored: Entry, replayed: Entry, settlement: Settlement | None, nodes: int) -> str:

@@ -14,7 +14,7 @@ from edgefed_testbed.launch.baselines import load_baselines
 from edgefed_testbed.report import write_report
 
 if TYPE_CHECKING:
-    from edgefed_ledger.audit import Audit
+    from edgefed_ledger.findings import Audit
 
 
 def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:

@@ -1,0 +1,129 @@
+"""The commands that replay the whole ledger."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgefed.errors import RunError
+from edgefed_testbed.cli.ledger.options import Source
+from edgefed_testbed.cli.options import AsJson
+
+if TYPE_CHECKING:
+    from edgefed_ledger.findings import Audit
+
+_MONEY = ["spent", "earned", "balance"]
+_GAINS = ["cost", "income", "alone_cost", "net_gain"]
+_LONG_AUDIT_ENTRIES = 5_000
+
+ContractName = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:CLASS", help="The run's contract, if it is not built in."),
+]
+
+
+def verify(
+    source: Source,
+    contract: ContractName = None,
+    genesis: Annotated[
+        Path | None, typer.Option(help="Your own copy of genesis.json. By default, the folder's.")
+    ] = None,
+    checkpoint: Annotated[
+        list[Path] | None,
+        typer.Option(help="A checkpoint that a node kept, besides the folder's. May be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replay the ledger: every hash, signature, price and balance."""
+    try:
+        audit = _audit(source, contract, genesis, tuple(checkpoint or ()))
+    except RunError as error:
+        if as_json:
+            typer.echo(json.dumps({"verified": False, "error": str(error)}))
+        raise
+    if as_json:
+        typer.echo(json.dumps(audit.as_json()))
+        return
+    lines = [
+        ("Verified", f"{audit.trades:,} trades in {audit.slots:,} slots"),
+        ("Ledger", audit.ledger_id),
+        ("Contract", audit.contract),
+        ("Void", f"{audit.void_trades:,}"),
+        *(("", f"{count:,}: {cause}") for cause, count in audit.void_causes.items()),
+        ("Reversed", f"{audit.reversed_trades:,} more trades, in {audit.reversed_slots:,} slots"),
+    ]
+    for label, (name, traffic) in zip(("Consensus", ""), audit.consensus.items(), strict=True):
+        sent = f"{traffic.records:,} records in {traffic.messages:,} messages"
+        lines.append((label, f"to {name}: {sent}, {traffic.bytes:,} bytes"))
+    lines.append(("Witnesses", _witnesses(audit)))
+    for label, text in lines:
+        typer.echo(f"{label:<11}{text}")
+
+
+def balances(source: Source, contract: ContractName = None, as_json: AsJson = False) -> None:
+    """Show each node's audited money, and what it gains against standing alone."""
+    from rich.console import Console
+    from rich.table import Table
+
+    audit = _audit(source, contract)
+    gains = _gains(source)
+    nodes = [row | gains.get(row["node"], {}) for row in audit.as_json()["nodes"]]
+    if as_json:
+        by_phase = {phase: each.tolist() for phase, each in audit.balances.items()}
+        typer.echo(json.dumps({"nodes": nodes, "balances_micro": by_phase}))
+        return
+    tables = {"Credits, over all slots and replicas": _MONEY}
+    if gains:
+        tables["Credits a slot, in the evaluation"] = _GAINS
+    for title, keys in tables.items():
+        headings = [key.replace("_", " ").capitalize() for key in ("node", *keys)]
+        table = Table(*headings, title=title, title_justify="left", box=None, min_width=len(title))
+        for column in table.columns:
+            column.justify = "right"
+        for row in nodes:
+            table.add_row(str(row["node"]), *(f"{row[k]:,.3f}" if k in row else "" for k in keys))
+        Console().print(table, "")
+
+
+def _audit(
+    source: Path, contract: str | None, genesis: Path | None = None, kept: tuple[Path, ...] = ()
+) -> "Audit":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from edgefed_ledger.audit import audit_run
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task, tenths_shown = bar.add_task("Verifying", total=None), 0
+
+        def show(done: int, total: int) -> None:
+            nonlocal tenths_shown
+            bar.update(task, completed=done, total=total)
+            # A log cannot redraw a bar, so a long audit leaves it a few lines instead.
+            if bar.disable and total >= _LONG_AUDIT_ENTRIES and 10 * done // total > tenths_shown:
+                tenths_shown += 1
+                typer.echo(f"Checked {done:,} of {total:,} entries", err=True)
+
+        return audit_run(source, contract, genesis_file=genesis, kept_files=kept, progress=show)
+
+
+def _witnesses(audit: "Audit") -> str:
+    if not audit.witnesses:
+        return "none, so a cut tail or a fork would not show. Give one with --checkpoint."
+    agree = f"{audit.witnesses} kept by nodes, all of this history"
+    if audit.unwitnessed_entries:
+        return f"{agree}; the last {audit.unwitnessed_entries:,} entries are newer than any"
+    return f"{agree}, to its end"
+
+
+def _gains(source: Path) -> dict[int, dict[str, float]]:
+    """From the summary, if the run has finished. Its scenario is not run: that could load code."""
+    from edgefed.runfolder import RunFolder
+
+    try:
+        rows = RunFolder(source).read_summary()["nodes"]
+        return {int(row["node"]): {key: float(row[key]) for key in _GAINS} for row in rows}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}

@@ -1,0 +1,67 @@
+"""The commands that write and check the receipt for one trade."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from edgefed.errors import InputError
+from edgefed.runfiles import RunFiles
+from edgefed_testbed.cli.ledger.options import Source, refuse_to_overwrite
+from edgefed_testbed.cli.options import AsJson
+
+
+def prove(
+    source: Source,
+    slot: Annotated[
+        int | None, typer.Option(min=0, help="By default, the first with a trade.")
+    ] = None,
+    trade: Annotated[int, typer.Option(min=0, help="Its number in the slot, as exported.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(help="A new file. By default, receipt-SLOT-TRADE.json.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a receipt for one trade, which `check` verifies with only the public keys."""
+    from edgefed.storage import write_atomically
+    from edgefed_ledger.reader import open_reader
+    from edgefed_ledger.receipts import check_receipt, make_receipt
+
+    with open_reader(source) as reader:
+        receipt = make_receipt(reader, slot, trade).encode()
+    proven = check_receipt(receipt, reader.genesis)
+    out = out or Path(f"receipt-{proven['slot']}-{trade}.json")
+    refuse_to_overwrite(out)
+    write_atomically(out, receipt)
+    if as_json:
+        typer.echo(json.dumps(proven | {"receipt": str(out)}))
+    else:
+        typer.echo(f"{_describe(proven)}\nWrote {len(receipt):,} bytes to {out}")
+
+
+def check(
+    receipt: Annotated[Path, typer.Argument(metavar="RECEIPT", help="A file from `prove`.")],
+    genesis: Annotated[Path, typer.Option(help="The run's genesis.json, with its public keys.")],
+    as_json: AsJson = False,
+) -> None:
+    """Verify a receipt without the ledger."""
+    from edgefed_ledger.receipts import MAX_RECEIPT_BYTES, check_receipt
+    from edgefed_protocol.genesis import load_genesis
+
+    if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
+        raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")
+    terms = load_genesis(RunFiles(genesis).genesis if genesis.is_dir() else genesis)
+    proven = check_receipt(receipt.read_bytes(), terms)
+    typer.echo(json.dumps(proven) if as_json else f"The receipt is genuine.\n{_describe(proven)}")
+
+
+def _describe(trade: dict[str, Any]) -> str:
+    status = f"Void and unpaid: {trade['void_cause']}." if trade["void_cause"] else "Paid."
+    cosigners = ", ".join(map(str, trade["cosigners"]))
+    return (
+        f"Slot {trade['slot']} ({trade['phase']}, attempt {trade['attempt']}), replica "
+        f"{trade['replica']}: node {trade['buyer']} bought task {trade['task']}, {trade['kind']}, "
+        f"from node {trade['seller']} for {trade['price_micro']:,} micro-credits. {status}\n"
+        + (f"Cosigned by nodes {cosigners}." if cosigners else "Signed by the ledger alone.")
+    )
