@@ -113,6 +113,17 @@ def test_mapping_by_heading_and_by_position(read):
     assert read("object,size\na,big\n", {"size": ""}) == {"object": ["a"]}
 
 
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_key_counts_however_late_it_first_appears(read, as_list):
+    records = [{"url": "a"}] * 50_000 + [{"url": "b", "size": 5}]
+    text = json.dumps(records) if as_list else "\n".join(map(json.dumps, records))
+    np.testing.assert_equal(read(text)["size"][-2:], [np.nan, 5])
+
+
+def test_keys_that_are_not_wanted_may_be_anything(read):
+    assert read('{"A": 1, "a": 2, "": 3, "url": "x"}') == {"object": ["x"]}
+
+
 def test_time_zones_and_a_separate_date(read):
     zoned = read("object,time\na,2024-01-01T01:00:00+01:00\nb,2024-01-01 00:00:07\n")["time"]
     assert np.diff(zoned) == [7]
@@ -149,6 +160,7 @@ def test_blank_cells_and_line_breaks_in_cells(read):
         ("object,size\na,1\nb,1,713\n", "line 3: the row has 3 cells and the header 2"),
         ('object,size\na,1\n"b,2\nc,3\n', "line 3.*quote"),
         ('{"url": "a"}\n{"size": 1}\n', "record 2: 'url' is empty"),
+        ('{"url": "a", "size": 1}\n{"url": "b", "Size": 2}\n', "both 'size' and 'Size'"),
         ('{"url": "a"}\n{"url":\n', "Malformed JSON"),
         ("object\né\n".encode("latin-1"), "not UTF-8"),
         ("object\na\n".encode("utf-16"), "not UTF-8"),

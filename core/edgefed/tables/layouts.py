@@ -118,7 +118,9 @@ def find_layout(
 
     if head.startswith(b"PAR1"):
         scan = f"read_parquet({_source(scratch / 'table' if gzipped else path)})"
-        headings, types = _describe(database, path, scan)
+        described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
+        _check_width(path, described)
+        headings, types = [row[0] for row in described], [row[1] for row in described]
         return Layout(path, "Parquet", gzipped, headings, types, _numbered(scan, len(types)))
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or a zip archive. Save the table as CSV.")
@@ -130,13 +132,7 @@ def find_layout(
         raise InputError(f"{path} is empty.")
     source = f"{_source(path)}, compression = '{'gzip' if gzipped else 'none'}'"
     if "".join(text[:1000].split()).startswith(('{"', '[{"')):
-        source += ", records = true"
-        keys, _ = _describe(
-            database, path, f"read_json({source}, maximum_depth = 1, map_inference_threshold = -1)"
-        )
-        # As text, values are parsed like those of a CSV file.
-        as_text = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
-        scan = _numbered(f"read_json({source}, columns = {{{as_text}}})", len(keys))
+        keys, scan = _json_scan(database, path, source)
         return Layout(path, "JSON Lines", gzipped, keys, ["VARCHAR"] * len(keys), scan)
 
     separator, before_data, headings = _find_header(text, columns, mapping)
@@ -147,6 +143,23 @@ def find_layout(
     # DuckDB takes the first line end for the file's, and would skip too much with a mixture.
     mixed_line_ends = len(set(re.findall(r"\r\n|\r|\n", text.rstrip("\r")))) > 1
     return layout.tidied(scratch) if mixed_line_ends else layout
+
+
+def _json_scan(
+    database: duckdb.DuckDBPyConnection, path: Path, source: str
+) -> tuple[list[str], str]:
+    """The keys of every record, and a scan. DuckDB's own detection reads only a sample."""
+    shapes = f"SELECT DISTINCT json_keys(json) AS keys FROM read_json_objects({source})"
+    query = f"SELECT DISTINCT unnest(keys) FROM ({shapes}) LIMIT {MAX_COLUMNS + 1}"
+    found = database.execute(query).fetchall()
+    _check_width(path, found)
+    keys = sorted(key for (key,) in found if key)
+    # DuckDB's names ignore case. Twins stay among the headings, so a wanted one is refused.
+    scanned = list({key.lower(): key for key in keys}.values())
+    # As text, values are parsed like those of a CSV file.
+    as_text = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in scanned)
+    scan = _numbered(f"read_json({source}, records = true, columns = {{{as_text}}})", len(scanned))
+    return [*scanned, *(key for key in keys if key not in scanned)], scan
 
 
 def _csv_scan(source: str, separator: str, skipped_rows: int, width: int) -> str:
@@ -171,14 +184,6 @@ def _source(path: Path) -> str:
 def _check_width(path: Path, headings: Sequence[object]) -> None:
     if len(headings) > MAX_COLUMNS:
         raise InputError(f"{path} has over {MAX_COLUMNS:,} columns. Remove those not needed.")
-
-
-def _describe(
-    database: duckdb.DuckDBPyConnection, path: Path, scan: str
-) -> tuple[list[str], list[str]]:
-    described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
-    _check_width(path, described)
-    return [row[0] for row in described], [row[1] for row in described]
 
 
 def _numbered(scan: str, width: int) -> str:
