@@ -79,6 +79,13 @@ def test_unsorted_rows_are_sorted_and_ties_keep_their_order(world_of):
     assert "".join(name for _, _, name in replayed(world)) == "ebdac"
 
 
+def test_times_far_closer_than_the_logs_length_are_still_put_in_order(world_of):
+    times = [9e10, *(np.random.default_rng(0).integers(50, size=300) / 1000).tolist()]
+    rows = [{"time": time, "object": str(row)} for row, time in enumerate(times)]
+    expected = [row["object"] for row in sorted(rows, key=lambda row: row["time"])]
+    assert [name for _, _, name in replayed(world_of(rows, network__nodes=1))] == expected
+
+
 @pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])
 def test_the_unit_of_unix_times_is_recognised(world_of, per_second):
     rows = [{"time": (1_700_000_000 + s) * per_second, "object": "a"} for s in (0, 59, 60, 185)]

@@ -180,8 +180,28 @@ def _sort_by_time(table: Table) -> _Sorting:
     if "time" not in table.headings:
         return _Sorting(np.arange(table.rows, dtype=np.int32), None, 0)
     times = table.column("time")
-    order = np.argsort(times, kind="stable").astype(np.int32)
-    return _Sorting(order, times[order], int(np.count_nonzero(times[1:] < times[:-1])))
+    unsorted_rows = int(np.count_nonzero(times[1:] < times[:-1]))
+    order = _rough_order(times)
+    times = times[order]
+    if (times[1:] < times[:-1]).any():
+        exact = np.argsort(times, kind="stable")  # quick, as little is left out of place
+        order, times = order[exact], times[exact]
+    return _Sorting(order, times, unsorted_rows)
+
+
+def _rough_order(times: np.ndarray) -> np.ndarray:
+    """The rows by rounded time, and then by number.
+
+    Both fit in one integer, and numpy sorts integers ten times as fast as a stable argsort.
+    """
+    row_bits, earliest = MAX_REQUESTS.bit_length(), times.min()
+    steps = 1 << (62 - row_bits)
+    keys = ((times - earliest) / (times.max() - earliest or 1) * steps).astype(np.int64)
+    keys <<= row_bits
+    keys |= np.arange(len(times), dtype=np.int32)
+    keys.sort()
+    keys &= (1 << row_bits) - 1
+    return keys.astype(np.int32)
 
 
 def _labels(table: Table, column: str, sorting: Future[_Sorting]) -> Labels:
