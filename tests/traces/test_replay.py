@@ -12,7 +12,9 @@ from edgefed.inline import simulate
 from edgefed.model import model_sha256
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.schedule import schedule_round
+from edgefed.traces.log import read_log
 from edgefed.traces.numbering import number_keys
+from edgefed.traces.settings import Trace
 from edgefed.world import build_world, load_world, save_world
 from running import ENVIRONMENT, run_arguments
 
@@ -235,6 +237,11 @@ def test_processes_replay_a_log_as_the_inline_runtime_does(world_of, edgefed, tm
 def test_the_public_logs_are_described(shared, edgefed, name, facts):
     found = json.loads(edgefed("trace", shared / "traces" / name, "--json").stdout)
     assert {key: found[key] for key in facts} == facts
+
+
+def test_a_date_beside_the_time_of_day_is_not_called_unused(tmp_path):
+    (tmp_path / "log").write_text("date,time,url,agent\n2024-01-01,23:00:00,a,x\n")
+    assert read_log(Trace(path=str(tmp_path / "log"))).unused_headings == ["agent"]
 
 
 def test_trace_says_how_it_read_the_file(edgefed, tmp_path):

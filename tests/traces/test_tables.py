@@ -129,6 +129,8 @@ def test_time_zones_and_a_separate_date(read):
     assert np.diff(zoned) == [7]
     split = read("date,time,url\n2024-01-01,23:00:00,a\n2024-01-02,01:00:00,b\n")["time"]
     assert np.diff(split) == [7200]
+    ragged = read("date,time,url,size\n2024-01-01,23:00:00,a\n2024-01-02,01:00:00,b,1\n")["time"]
+    assert np.diff(ragged) == [7200]
 
 
 def test_ambiguous_dates_matter_only_if_the_intervals_differ(read):
@@ -154,6 +156,7 @@ def test_blank_cells_and_line_breaks_in_cells(read):
         ("url,key\n1,2\n", "both 'url' and 'key'"),
         ("Title\nobject,size\n\na,1\n\n,2\n", "line 6: 'object' is empty"),
         ('object,size\n"a\nb",1\nc,much\n', "line 4: 'size' is 'much'"),
+        ("object,time\na,10:00:00\n", "line 2.*not a date or a number. Give.*time_format"),
         ("object,size\na,1.5\n", "line 2.*not a whole number"),
         ("object,gain\na,inf\n", "line 2.*not a number"),
         ("object;gain\na;2\nb;1.234\n", "line 3.*ambiguous"),

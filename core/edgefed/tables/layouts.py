@@ -52,6 +52,9 @@ class Layout:
         line, _ = next(itertools.islice(self._rows(), index, None))
         return f"line {line}"
 
+    def error(self, index: int, cause: str) -> InputError:
+        return InputError(f"{self.path}, {self.place(index)}: {cause}")
+
     def tidied(self, scratch: Path) -> "Layout":
         """The layout of a copy with even rows and line ends, for a file that DuckDB refuses.
 
@@ -127,7 +130,7 @@ def find_layout(
     # The head may end inside a character. The scan checks the encoding.
     text = head.decode("utf-8-sig", "replace")
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
+        raise InputError(f"{path} is not UTF-8 text, Parquet or gzip. Save it as CSV in UTF-8.")
     if not text.strip():
         raise InputError(f"{path} is empty.")
     source = f"{_source(path)}, compression = '{'gzip' if gzipped else 'none'}'"

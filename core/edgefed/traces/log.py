@@ -128,7 +128,6 @@ def read_log(trace: Trace) -> Log:
             time_s *= unit_s
             spelling = table.spellings["time"].name
             columns["time"] += f", as {spelling}" + f" of {unit_s:g} s" * ("numbers" in spelling)
-        unused = [each for each in table.layout.headings if each not in table.headings.values()]
 
     return Log(
         path,
@@ -139,7 +138,7 @@ def read_log(trace: Trace) -> Log:
         sizes,
         table.layout.description,
         columns,
-        list(filter(None, unused)),
+        table.unused_headings,
         unsorted_rows,
         int(resized.sum()),
     )
