@@ -105,6 +105,11 @@ def test_parquet(read, tmp_path, pack):
     assert_is_the_table(read(pack((tmp_path / "t.parquet").read_bytes())))
 
 
+def test_a_row_of_data_is_not_taken_for_the_header(read):
+    assert read("url,field\na,size\nkey,size\nb,x\n") == {"object": ["a", "key", "b"]}
+    assert read("Exported,2024\nurl,agent\na,x\nb,x\n") == {"object": ["a", "b"]}
+
+
 def test_mapping_by_heading_and_by_position(read):
     assert_is_the_table(
         read(written(header="abcd"), {"object": "A", "time": "b", "size": "c", "gain": "d"})
@@ -153,6 +158,8 @@ def test_blank_cells_and_line_breaks_in_cells(read):
         ("", "is empty"),
         ("object,size\n", "a header but no rows"),
         ("a,b\n1,2\n", "no object column: its headings are 'a', 'b'"),
+        ("name,kind\n/a,key\n/b,key\n/c,page\n", "its headings are 'name', 'kind'"),
+        ("1,a\n2,key\n3,b\n", "its headings are '1', 'a'"),
         ("url,key\n1,2\n", "both 'url' and 'key'"),
         ("Title\nobject,size\n\na,1\n\n,2\n", "line 6: 'object' is empty"),
         ('object,size\n"a\nb",1\nc,much\n', "line 4: 'size' is 'much'"),

@@ -16,11 +16,10 @@ from typing import IO, Any
 import duckdb
 
 from edgefed.errors import InputError
-from edgefed.tables.columns import Column, ColumnMapping, candidates
+from edgefed.tables.columns import Column, ColumnMapping
+from edgefed.tables.headers import SEPARATORS, find_header
 
-SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 HEAD_BYTES = 1 << 16
-MAX_TITLE_ROWS = 50
 MAX_COLUMNS = 1_000
 
 
@@ -138,7 +137,7 @@ def find_layout(
         keys, scan = _json_scan(database, path, source)
         return Layout(path, "JSON Lines", gzipped, keys, ["VARCHAR"] * len(keys), scan)
 
-    separator, before_data, headings = _find_header(text, columns, mapping)
+    separator, before_data, headings = find_header(text, columns, mapping)
     _check_width(path, headings)
     scan = _csv_scan(source, separator, before_data, len(headings))
     types = ["VARCHAR"] * len(headings)
@@ -191,36 +190,3 @@ def _check_width(path: Path, headings: Sequence[object]) -> None:
 
 def _numbered(scan: str, width: int) -> str:
     return f"{scan} AS file({', '.join(f'c{i}' for i in range(width))})"
-
-
-def _find_header(
-    text: str, columns: Sequence[Column], mapping: ColumnMapping
-) -> tuple[str, int, list[str]]:
-    """The separator and row that name the most wanted columns. What is above it is a title."""
-    rows = [
-        (separator, number, row)
-        for separator in SEPARATORS
-        for number, row in enumerate(_first_rows(text, separator), 1)
-        if any(cell.strip() for cell in row)
-    ] or [(",", 1, [text[:40]])]
-    if positions := [given for given in mapping.values() if isinstance(given, int)]:
-        first = [each for each in rows if each[1] == rows[0][1]]
-        wide = [each for each in first if len(each[2]) >= max(positions)] or first
-        separator, _, row = max(wide, key=lambda each: (each[0] != " ", len(each[2])))
-        return separator, 0, [f"column {i + 1}" for i in range(len(row))]
-
-    def merit(each: tuple[str, int, list[str]]) -> tuple[int, ...]:
-        separator, number, row = each
-        named = [column for column in columns if candidates(column, row, mapping)]
-        if separator == " " and len(named) * 2 <= len(row):
-            named = []  # a title that happens to hold a column's name
-        required = sum(column.required for column in named)
-        return required, len(named), separator != " ", 0 if named else len(row), -number
-
-    separator, number, row = max(rows, key=merit)
-    return separator, number, [cell.strip() for cell in row]
-
-
-def _first_rows(text: str, separator: str) -> Iterator[list[str]]:
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-    return itertools.islice(rows, MAX_TITLE_ROWS + 1)
