@@ -94,6 +94,16 @@ def test_the_unit_of_unix_times_is_recognised(world_of, per_second):
     assert [slot for slot, _, _ in replayed(world_of(rows, trace__slot_s=60))] == [0, 0, 1, 3]
 
 
+@pytest.mark.parametrize(
+    ("heading", "per_second"),
+    [("time_ms", 1e3), ("timeMs", 1e3), ("TIME (MS)", 1e3), ("t [µs]", 1e6), ("status", 1)],
+)
+def test_a_unit_in_the_heading_is_used(world_of, heading, per_second):
+    rows = [{heading: s * per_second, "object": "a"} for s in (0, 59, 60, 185)]
+    world = world_of(rows, trace__slot_s=60, trace__columns__time=heading)
+    assert [slot for slot, _, _ in replayed(world)] == [0, 0, 1, 3]
+
+
 def test_times_that_may_be_days_need_their_unit(world_of):
     rows = [{"time": day, "object": "a"} for day in (45362.0, 45362.5)]
     with pytest.raises(InputError, match="spreadsheet's days"):

@@ -1,5 +1,6 @@
 """Reading a request log into arrays, in order of time."""
 
+import re
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,7 @@ COLUMNS = (
 )
 # fmt: on
 _SIZES = ("size", "input_size", "cycles")
+_UNITS_S = {"ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9}
 _DATES_AS_NUMBERS = {
     (25_569, 60_000): ("a spreadsheet's days", "time_unit_s = 86400"),
     (1970e4, 2100e4): ("years, months and days", 'time_format = "%Y%m%d"'),
@@ -162,8 +164,10 @@ def _time_unit_s(table: Table, trace: Trace, earliest: float, latest: float) -> 
         return 1.0
     if trace.time_unit_s:
         return trace.time_unit_s
-    if table.headings["time"].lower().rstrip(")]").endswith(("_ms", "(ms", "[ms")):
-        return 1e-3
+    # A word of its own, as in time_ms, timeMs and "time (ms)", but not in "status".
+    words = re.findall(r"[A-Z]?[a-zµμ]+|[A-Z]+", table.headings["time"])
+    if words and words[-1].casefold() in _UNITS_S:
+        return _UNITS_S[words[-1].casefold()]
     for (low, high), (meaning, fix) in _DATES_AS_NUMBERS.items():
         if trace.slot_s and low <= earliest and latest < high:  # otherwise only the order matters
             raise InputError(
