@@ -1,5 +1,6 @@
 """Scenarios: every setting of a run. The defaults are the `paper` preset."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -52,6 +53,13 @@ def _fold_case(name: Any) -> Any:
     return name.strip().lower() if isinstance(name, str) and ":" not in name else name
 
 
+def _unset_by(word: str) -> BeforeValidator:
+    """TOML has no null, so a word takes a key that a preset or a sweep set back to no value."""
+    return BeforeValidator(
+        lambda value: None if isinstance(value, str) and _fold_case(value) == word else value
+    )
+
+
 Positive = Annotated[float, Field(gt=0, le=1e18)]
 NonNegative = Annotated[float, Field(ge=0, le=1e18)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
@@ -68,8 +76,8 @@ class Network(Settings):
     users: Users | list[Users] = 25
     cpu_hz: Positive | list[Positive] = 2.5e9
     cache_bits: NonNegative | list[NonNegative] = 6e6
-    cache_share: float | None = Field(None, ge=0, le=1)
-    neighbours: int | None = Field(None, ge=0, le=MAX_NEIGHBOURS)
+    cache_share: Annotated[float | None, _unset_by("none")] = Field(None, ge=0, le=1)
+    neighbours: Annotated[int | None, _unset_by("all")] = Field(None, ge=0, le=MAX_NEIGHBOURS)
     side_m: Positive = 1000.0
     min_distance_m: Positive = 50.0
     sites: str | None = None
@@ -101,7 +109,7 @@ class Tasks(Settings):
     cycles_per_bit: Annotated[tuple[Ratio, Ratio], AfterValidator(_ordered)] = (5.0, 15.0)
     zipf_plateau: float = Field(-0.95, gt=-1, le=1e9)
     zipf_skew: float = Field(0.5, ge=0, le=10)
-    drift_every_slots: Count | None = None
+    drift_every_slots: Annotated[Count | None, _unset_by("never")] = None
     drift_share: float = Field(0.2, ge=0, le=1)
 
 
@@ -129,7 +137,7 @@ class Trading(Settings):
     contract: Name = "paper"
     share_credits_per_bit: NonNegative = 1e-7
     compute_credits_per_cycle: NonNegative = 5e-10
-    credit_limit: float | None = Field(None, ge=0, le=1e12)
+    credit_limit: Annotated[float | None, _unset_by("none")] = Field(None, ge=0, le=1e12)
     refusing: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
 
     @property
@@ -142,7 +150,7 @@ class Training(Settings):
     slots_per_round: Count = 20
     replicas: Replicas = 8
     aggregation: Name = "contribution"
-    participants: Count | None = None
+    participants: Annotated[Count | None, _unset_by("all")] = None
     weight_cap_shares: float = Field(3.0, ge=1)
 
 
@@ -216,7 +224,7 @@ class Scenario(Settings):
         """A copy with some dotted keys set, as in ``{"network.nodes": 3}``."""
         document = self.model_dump()
         for key, value in changes.items():
-            assign(document, key, value)
+            assign(document, key, str(value) if isinstance(value, Path) else value)
         return validate(Scenario, document, "scenario")
 
     def to_toml(self) -> str:
@@ -245,4 +253,5 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
     for section, key in _PATH_KEYS:
         values = document.get(section)
         if isinstance(values, dict) and isinstance(values.get(key), str):
-            values[key] = str((folder / Path(values[key]).expanduser()).resolve())
+            # Path.expanduser raises on a name that merely starts with ~.
+            values[key] = str((folder / os.path.expanduser(values[key])).resolve())  # noqa: PTH111

@@ -3,7 +3,7 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -12,6 +12,16 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from edgefed.errors import InputError
 
 MAX_FILE_BYTES = 1 << 20
+
+# In place of pydantic's messages that speak of Python's types.
+_REASONS = {
+    "int_parsing": "it should be a whole number, as in 1000",
+    "int_from_float": "it should be a whole number",
+    "float_parsing": "it should be a number, as in 0.5 or 2e6",
+    "list_type": "it should be a list in brackets, as in [1, 2]",
+    "tuple_type": "it should be a list in brackets, as in [1, 2]",
+    "model_type": "it should be a section with keys of its own",
+}
 
 
 class Settings(BaseModel):
@@ -65,7 +75,9 @@ def parse_assignment(assignment: str) -> tuple[str, Any]:
 def assign(document: dict[str, Any], dotted_key: str, value: Any) -> None:
     *sections, key = dotted_key.split(".")
     for section in sections:
-        document = document.setdefault(_canonical(section), {})
+        if document.get(_canonical(section)) is None:
+            document[_canonical(section)] = {}
+        document = document[_canonical(section)]
         if not isinstance(document, dict):
             raise InputError(f"'{section}' is a value, so there is no key '{dotted_key}'.")
     document[_canonical(key)] = value
@@ -103,23 +115,29 @@ def _canonical(key: str) -> str:
 
 
 def _describe(model: type[BaseModel], error: ValidationError) -> str:
-    first = error.errors()[0]
-    keys = list(_dotted_keys(model))
-    path = ".".join(part for part in first["loc"] if isinstance(part, str))
+    errors, keys = error.errors(), list(_dotted_keys(model))
+    first, path = errors[0], _path(errors[0])
     if first["type"] == "extra_forbidden":
         # A right name in the wrong section is likelier than a misspelling.
         misplaced = [key for key in keys if key.split(".")[-1] == first["loc"][-1]]
         hint = f" Did you mean '{misplaced[0]}'?" if misplaced else suggest(path, keys)
         return f"there is no key '{path}'.{hint}"
-    # Pydantic appends the names of union members to the path.
+    # Pydantic appends the names of union members to the path, with an error for each member.
     key = max((key for key in keys if f"{path}.".startswith(f"{key}.")), key=len, default=path)
+    if key != path:
+        members = [each for each in errors if _path(each).startswith(f"{key}.")]
+        first = next((each for each in members if not each["type"].endswith("_type")), first)
     entry = "".join(f" (entry {part + 1})" for part in first["loc"] if isinstance(part, int))
     if first["type"] == "missing":
         return f"'{key}'{entry} is missing. Add it."
     if first["type"] == "value_error":
         return f"{key}{entry}: " * bool(key) + str(first["ctx"]["error"])
-    reason = first["msg"].replace("Input should", "it should", 1)
+    reason = _REASONS.get(first["type"], first["msg"]).replace("Input should", "it should", 1)
     return f"{key or 'the file'}{entry} is {first['input']!r:.80}, but {reason}."
+
+
+def _path(error: Mapping[str, Any]) -> str:
+    return ".".join(part for part in error["loc"] if isinstance(part, str))
 
 
 def _dotted_keys(model: type[BaseModel]) -> Iterator[str]:

@@ -26,6 +26,11 @@ def test_spelling_of_keys_and_line_ends_do_not_matter(tmp_path):
         ("network.nodes=0", "network.nodes is 0, but it should be greater than or equal to 1"),
         ("network.nodes=true", "network.nodes: true and false mean nothing"),
         ("network.users=[1, 2]", "users lists 2 values for 7 nodes"),
+        ("network.users=[1,2,3,4,5,6,-7]", r"users \(entry 7\) is -7, but it should be greater"),
+        ("tasks.input_bits=4e6", "a list in brackets"),
+        ("network=3", "a section"),
+        ("network.neighbours=none", "'none', but it should be a whole number"),
+        ("market.credit_limit=-1", "greater than or equal to 0"),
         ("network.cpu_hz=-1", "network.cpu_hz is -1"),
         ("network.cpu_hz=nan", "network.cpu_hz is nan"),
         ("network.nodes=100", "Set network.neighbours"),
@@ -52,3 +57,21 @@ def test_an_empty_file_is_not_taken_for_the_defaults(tmp_path):
     (tmp_path / "empty.toml").touch()
     with pytest.raises(InputError, match="holds no settings"):
         load_scenario(tmp_path / "empty.toml")
+
+
+def test_a_default_that_is_a_word_can_be_typed():
+    numbers = ["market.credit_limit=1", "network.cache_share=0.1", "training.participants=2"]
+    words = ["market.credit_limit=none", "network.cache_share=None", "training.participants=all"]
+    assert load_scenario("paper", [*numbers, *words]) == load_scenario()
+    assert load_scenario("drift", ["tasks.drift_every_slots=never"]) == load_scenario("crowded")
+    assert load_scenario("city", ["network.neighbours=all"]).network.neighbours is None
+
+
+def test_python_can_change_what_the_command_line_can(tmp_path):
+    changes = {"access.method": "bla", "trace.path": tmp_path.resolve() / "log.csv"}
+    assignments = [f"{key}={value}" for key, value in changes.items()]
+    assert load_scenario().changed(changes) == load_scenario("paper", assignments)
+
+
+def test_a_file_name_may_start_with_a_tilde():
+    assert load_scenario("paper", ["trace.path=~$log.csv"]).trace.path.endswith("/~$log.csv")
