@@ -15,7 +15,7 @@ from edgefed.access.branch_and_bound import solve_by_branch_and_bound
 from edgefed.access.exact import solve_by_enumeration, solve_exactly
 from edgefed.access.offloading import Devices, offloading_problem, sample_devices
 from edgefed.access.settings import Constants
-from edgefed.tables.writer import write_csv
+from edgefed.tables.writer import columns_csv_text
 from harness import best_seconds, report
 
 MANY_GROUPS = 100_000
@@ -60,13 +60,16 @@ def as_rows(devices):
     return [dict(zip(Devices._fields, row, strict=True)) for row in cells]
 
 
+def as_columns(groups):
+    columns = {name: field.ravel() for name, field in draw(groups, 4)._asdict().items()}
+    return {"group": np.arange(groups).repeat(4)} | columns
+
+
 def python_calls():
     for size, method in [(4, "auto"), (25, "auto"), (25, "learned"), (4, "scip")]:
         call = partial(edgefed.solve, as_rows(draw(1, size)), method=method)
         report(f"one call of solve, {size} devices, {method}", 1e6 * best_seconds(call, 30), "µs")
-    columns = {name: field.ravel() for name, field in draw(MANY_GROUPS, 4)._asdict().items()}
-    columns["group"] = np.arange(MANY_GROUPS).repeat(4)
-    seconds = best_seconds(partial(edgefed.solve, columns), 3)
+    seconds = best_seconds(partial(edgefed.solve, as_columns(MANY_GROUPS)), 3)
     report(f"solve on arrays, {MANY_GROUPS:,} groups of 4", seconds, "s")
 
 
@@ -77,9 +80,8 @@ def commands(folder):
 
     one, many = folder / "one.json", folder / "many.csv"
     one.write_text(json.dumps({"devices": as_rows(draw(1, 4))}))
-    rows = ([row // 4, *cells.values()] for row, cells in enumerate(as_rows(draw(MANY_GROUPS, 4))))
-    with many.open("w", newline="") as file:
-        write_csv(file, ["group", *Devices._fields], rows)
+    columns = {name: cells.tolist() for name, cells in as_columns(MANY_GROUPS).items()}
+    many.write_text(columns_csv_text(columns))
     report("edgefed solve --json, one group", seconds(one, "--json"), "s")
     for form in ("--json", "--csv"):
         report(f"edgefed solve {form}, {MANY_GROUPS:,} groups of 4", seconds(many, form), "s")

@@ -67,6 +67,16 @@ def test_interleaved_groups_of_different_sizes_keep_their_order(tmp_path):
         assert together.shares[places].tolist() == alone.shares.tolist()
 
 
+def test_the_csv_has_a_row_for_each_device_in_input_order(edgefed, tmp_path):
+    rows = [DEVICE | {"group": group, "deadline_s": 9} for group in "bab"]
+    path = write_table(tmp_path / "devices.csv", rows)
+    solution = solve(path)
+    printed = list(csv.DictReader(edgefed("solve", path, "--csv").stdout.splitlines()))
+    assert [row["group"] + row["device"] for row in printed] == ["b1", "a1", "b2"]
+    assert [float(row["share"]) for row in printed] == solution.shares.tolist()
+    assert [float(row["group_cost"]) for row in printed] == solution.cost[[0, 1, 0]].tolist()
+
+
 def test_one_hopeless_group_fails_the_command_but_not_the_others(edgefed, tmp_path):
     rows = [{"group": "=a"} | DEVICE, {"group": "b"} | DEVICE | {"deadline_s": 0.01}]
     path = write_table(tmp_path / "devices.csv", rows)

@@ -45,6 +45,11 @@ class DeviceTable:
     def rows_by_group(self) -> np.ndarray:
         return np.argsort(self.group, kind="stable")
 
+    @property
+    def place_in_group(self) -> np.ndarray:  # [row], from 0
+        starts = self.sizes.cumsum() - self.sizes
+        return np.argsort(self.rows_by_group, kind="stable") - starts[self.group]
+
     def rows_of(self, groups: np.ndarray) -> np.ndarray:  # [group, device]
         """The rows of some groups of equal size."""
         starts = (self.sizes.cumsum() - self.sizes)[groups]

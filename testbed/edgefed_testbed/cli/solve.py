@@ -3,7 +3,6 @@
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +14,6 @@ from edgefed_testbed.cli.options import AsJson, Assignments
 if TYPE_CHECKING:
     from edgefed import Solution
 
-HEADINGS = ("group", "device", "offload", "share", "group_cost", "method", "optimal")
 SHOWN_DEVICES = 64
 
 
@@ -45,9 +43,9 @@ def solve(
 
         sys.stdout.buffer.write(to_json(_document(solution), inf_nan_mode="null") + b"\n")
     elif as_csv:
-        from edgefed.tables.writer import write_csv
+        from edgefed.tables.writer import columns_csv_text
 
-        write_csv(sys.stdout, HEADINGS, _rows(solution))
+        sys.stdout.write(columns_csv_text(_columns(solution)))
     elif solution.feasible.any():
         _show(solution)
     # One hopeless group should not cost the user all the other answers.
@@ -76,19 +74,26 @@ def _document(solution: "Solution") -> dict[str, Any]:
     return {"group": table.names} | document
 
 
-def _rows(solution: "Solution") -> Iterator[tuple[Any, ...]]:
-    """A row for each device, in input order."""
-    table, costs, optimal = solution.table, solution.cost.tolist(), solution.optimal.tolist()
-    seen, feasible = [0] * len(costs), solution.feasible.tolist()
-    columns = table.group.tolist(), solution.offload.tolist(), solution.shares.tolist()
-    for group, offload, share in zip(*columns, strict=True):
-        seen[group] += 1
-        place = table.names[group] if table.names else "", seen[group]
-        if feasible[group]:
-            method = solution.method[group]
-            yield *place, int(offload), share, costs[group], method, int(optimal[group])
-        else:
-            yield *place, None, None, None, "infeasible", None
+def _columns(solution: "Solution", devices: int | None = None) -> dict[str, list[Any]]:
+    """A row for each of the first devices, in input order. With no answer, cells are None."""
+    import numpy as np
+
+    table = solution.table
+    group = table.group[:devices]
+    feasible = solution.feasible[group]
+
+    def answered(values: np.ndarray, otherwise: Any = None) -> list[Any]:
+        return (values if feasible.all() else np.where(feasible, values, otherwise)).tolist()
+
+    return {
+        "group": np.array(table.names or [""], object)[group].tolist(),
+        "device": (table.place_in_group[:devices] + 1).tolist(),
+        "offload": answered(solution.offload[:devices].astype(int)),
+        "share": answered(solution.shares[:devices]),
+        "group_cost": answered(solution.cost[group]),
+        "method": answered(solution.method[group], "infeasible"),
+        "optimal": answered(solution.optimal[group].astype(int)),
+    }
 
 
 def _show(solution: "Solution") -> None:
@@ -99,7 +104,8 @@ def _show(solution: "Solution") -> None:
 
     named = solution.table.names is not None
     table = Table(*["Group"] * named, "Device", "Runs on", "Share", "Group cost", box=box.SIMPLE)
-    for group, device, offload, share, cost, *_ in itertools.islice(_rows(solution), SHOWN_DEVICES):
+    rows = zip(*_columns(solution, SHOWN_DEVICES).values(), strict=True)
+    for group, device, offload, share, cost, *_ in rows:
         cells = ["no answer", "", ""]
         if cost is not None:
             cells = ["server", f"{share:.4f}"] if offload else ["device", ""]
