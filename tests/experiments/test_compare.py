@@ -118,7 +118,8 @@ def test_a_result_is_reused_only_while_settings_code_and_data_are_the_same(tmp_p
         "    def act(self, view): return edgefed.Action(kept_helper.SIGN * view.requests)\n"
     )
     monkeypatch.syspath_prepend(code)
-    log = tmp_path / "log.csv"
+    log = tmp_path / ("deep/" * 60) / "log.csv"
+    log.parent.mkdir(parents=True)
     log.write_text("object\n" + "a\nb\nc\n" * 600)
     study = Study("test", tmp_path / "out", Workers(1))
 
@@ -191,6 +192,18 @@ def test_each_policy_gets_only_its_own_options(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "arguments",
+    [["--policies=lru", "--sweep=network.neighbours=2"], ["--policies=lru@network.neighbours=2"]],
+)
+def test_the_shared_settings_need_not_be_a_whole_scenario(edgefed, tmp_path, arguments):
+    shared = "--set=network.nodes=70", "--set=evaluation.slots=2", "--seeds=1", "--json"
+    done = edgefed("compare", *arguments, *shared, cwd=tmp_path)
+    [entry] = json.loads(done.stdout)["policies"].values()
+    settings = "network.nodes=70", "evaluation.slots=2", "network.neighbours=2"
+    assert entry["cost"] == direct_cost("lru", 0, *settings)
+
+
+@pytest.mark.parametrize(
     ("policies", "sweeps", "message"),
     [
         ("lru,gredy", [], "Did you mean 'greedy'"),
@@ -202,6 +215,7 @@ def test_each_policy_gets_only_its_own_options(tmp_path):
         ("lru", ["network.nodes=3,0"], "network.nodes is 0"),
         ("lru", ["network.nodes=3", "Network.Nodes=4"], "swept twice"),
         ("lru", ["seed=1,2"], "--seeds"),
+        ("lru,lru@seed=4", [], "cannot have a seed of its own"),
         ("lru,greedy", ["agent.cache_bonus=1,2"], "Did you mean 'cached_bonus'"),
         ("lru", [f"k{i}=1,2,3,4,5,6,7,8,9,10" for i in range(9)], "over the limit"),
     ],

@@ -41,11 +41,10 @@ def compare(
 ) -> None:
     """Compare policies on the same requests, with 95% intervals. Resumes if interrupted."""
     with resumable(workers, cluster) as pool:
-        from edgefed.scenario import load_scenario
-        from edgefed_testbed.experiments.grid import plan_cells
+        from edgefed_testbed.experiments.grid import plan_cells, shared_scenario
 
-        base = load_scenario(scenario, assignments or [])
         cells = plan_cells(scenario, policies, assignments or [], sweep or [], seeds)
+        base = shared_scenario(scenario, assignments or [], cells)
         if base.agent and not any(cell.scenario.agent for cell in cells):
             print(f"The [agent] section is {base.policy}'s, so it is not used.", file=sys.stderr)
         first_seed = base.seed if first_seed is None else first_seed

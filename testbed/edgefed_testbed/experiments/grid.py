@@ -12,6 +12,9 @@ from edgefed.settings import canonical_keys, parse_assignment, suggest
 
 MAX_RUNS = 100_000
 
+_SET_BY_OPTIONS = {"seed", "policy"}
+_USE_OPTIONS = "Use --seeds, --first-seed and --policies."
+
 
 class Cell(NamedTuple):
     policy: str  # as the user named it, with any settings of its own
@@ -39,8 +42,8 @@ def plan_cells(
         raise InputError(f"That is {runs:,} runs, over the limit of {MAX_RUNS:,}. Split it up.")
     points = list(itertools.product(*axes))
     # Mistakes in settings are reported before any policy, and so torch, is imported.
-    for point in points:
-        load_scenario(source, [*assignments, *point])
+    for name, point in itertools.product(names, points):
+        load_scenario(source, [*assignments, *point, *_own_settings(name)])
     options = {name: _option_names(name) for name in names}
     for assignment in (*assignments, *points[0]):
         _check_someone_takes(assignment, set().union(*options.values()))
@@ -51,6 +54,14 @@ def plan_cells(
     ]
 
 
+def shared_scenario(source: str, assignments: Sequence[str], cells: Sequence[Cell]) -> Scenario:
+    """What the cells share, or the first cell's if that is no whole scenario without a sweep."""
+    try:
+        return load_scenario(source, assignments)
+    except InputError:
+        return cells[0].scenario
+
+
 def scenario_for(policy: str, source: str, assignments: Sequence[str]) -> Scenario:
     """The scenario under a policy. A file's [agent] section is kept for the file's policy alone."""
     written = load_scenario(source, [each for each in assignments if _agent_option(each) is None])
@@ -59,9 +70,16 @@ def scenario_for(policy: str, source: str, assignments: Sequence[str]) -> Scenar
 
 
 def _scenario(source: str, name: str, options: set[str], shared: Sequence[str]) -> Scenario:
-    policy, *own = name.split("@")
     settings = [each for each in shared if _agent_option(each) in (None, *options)]
-    return scenario_for(policy, source, [*settings, *own])
+    return scenario_for(name.partition("@")[0], source, [*settings, *_own_settings(name)])
+
+
+def _own_settings(name: str) -> list[str]:
+    settings = name.split("@")[1:]
+    for key in map(_key, settings):
+        if key in _SET_BY_OPTIONS:
+            raise InputError(f"'{name}' cannot have a {key} of its own. {_USE_OPTIONS}")
+    return settings
 
 
 def _option_names(name: str) -> set[str]:
@@ -83,8 +101,8 @@ def _sweep(text: str) -> list[str]:
     key, equals, values = text.partition("=")
     if not (key.strip() and equals):
         raise InputError(f"'{text}' is not KEY=A,B,C. Write, say, network.nodes=3,5,7.")
-    if _key(text) in ("seed", "policy"):
-        raise InputError(f"'{key}' cannot be swept. Use --seeds, --first-seed and --policies.")
+    if _key(text) in _SET_BY_OPTIONS:
+        raise InputError(f"'{key}' cannot be swept. {_USE_OPTIONS}")
     return [f"{key.strip()}={value}" for value in _items(values, f"--sweep {key}")]
 
 

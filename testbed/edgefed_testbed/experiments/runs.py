@@ -1,6 +1,7 @@
 """One inline run of the edge network, as a job."""
 
 import inspect
+import os
 import sys
 import time
 from collections import defaultdict
@@ -64,10 +65,11 @@ def _curve(metrics: list[Row]) -> list[Row]:
 
 def _named_files(document: Any) -> Iterator[str]:
     """Traces, sites and whatever else a setting points to."""
-    if isinstance(document, dict):
-        for value in document.values():
+    if isinstance(document, dict | list):
+        for value in document.values() if isinstance(document, dict) else document:
             yield from _named_files(value)
-    elif isinstance(document, str) and len(document) < 256 and Path(document).is_file():
+    # Path.is_file raises on text that is too long to be a name.
+    elif isinstance(document, str) and os.path.isfile(document):  # noqa: PTH113
         yield document
 
 
