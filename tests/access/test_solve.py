@@ -159,6 +159,14 @@ def test_a_bad_row_is_named_with_its_cause(fault, tmp_path):
         solve(write_table(tmp_path / "devices.csv", rows))
 
 
+def test_columns_that_are_not_used_are_named_and_names_stay_text(edgefed, tmp_path):
+    rows = [without("beta") | {"betta": 1, "server_hz": 9e9, "group": "\x1b[2J"}]
+    assert solve(rows).table.unused == ["betta", "server_hz"]
+    done = edgefed("solve", write_table(tmp_path / "devices.csv", rows))
+    assert "not used: 'betta', 'server_hz'" in done.stderr
+    assert "?[2J" in done.stdout
+
+
 def test_a_missing_column_is_named(tmp_path):
     with pytest.raises(InputError, match=r"device 1: 'cycles' is missing\. Is it 'cycels'"):
         solve([without("cycles") | {"cycels": 1}])

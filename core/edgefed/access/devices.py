@@ -36,6 +36,7 @@ class DeviceTable:
     names: list[Any] | None  # [group], or None if the devices are one group with no name
     source: str
     locate: Callable[[int], str]  # where a user finds a row, as in "line 7"
+    unused: list[str]  # the input's other headings or keys
 
     @cached_property
     def sizes(self) -> np.ndarray:  # [group]
@@ -77,7 +78,8 @@ def load_devices(source: DeviceSource) -> tuple[DeviceTable, Constants]:
     from edgefed.tables.reader import open_table
 
     with open_table(path, COLUMNS) as table:
-        return _checked(table.arrays(), str(path), table.layout.place), Constants()
+        devices = _checked(table.arrays(), str(path), table.layout.place, table.unused_headings)
+    return devices, Constants()
 
 
 def _from_document(document: Any, source: str) -> tuple[DeviceTable, Constants]:
@@ -98,7 +100,8 @@ def _from_document(document: Any, source: str) -> tuple[DeviceTable, Constants]:
         document = _columns_of(document, source)
     if not isinstance(document, dict) or not document:
         raise InputError(f"{source} holds no devices. Give a list of them under 'devices'.")
-    return _checked(_parsed(document, source), source, _device), constants
+    unused = [key for key in document if key not in _KNOWN]
+    return _checked(_parsed(document, source), source, _device, unused), constants
 
 
 def _device(row: int) -> str:
@@ -118,7 +121,7 @@ def _columns_of(rows: Sequence[Any], source: str) -> dict[str, list[Any]]:
             spellings[keys] = list(canonical_keys(dict.fromkeys(map(str, keys)), source))
         for name, value in zip(spellings[keys], row.values(), strict=True):
             if name not in columns:
-                # Other keys matter only for the hint about a misspelling.
+                # Other keys matter only for messages.
                 columns[name] = [None] * len(rows) if name in _KNOWN else []
             if columns[name]:
                 columns[name][index] = value
@@ -167,7 +170,7 @@ def _label(value: Any, name: str, source: str, row: int) -> str | int | None:
 
 
 def _checked(
-    columns: dict[str, np.ndarray], source: str, locate: Callable[[int], str]
+    columns: dict[str, np.ndarray], source: str, locate: Callable[[int], str], unused: list[str]
 ) -> DeviceTable:
     group, names = np.zeros(len(columns["alpha"]), np.int64), None
     if "group" in columns:
@@ -175,7 +178,7 @@ def _checked(
     derived = "beta" not in columns
     columns.setdefault("beta", 1 - columns["alpha"])
     values = np.array([columns[name] for name in Devices._fields])
-    table = DeviceTable(Devices(*values), group, names, source, locate)
+    table = DeviceTable(Devices(*values), group, names, source, locate, unused)
 
     sound = (values.T >= _LEAST) & (values.T <= LARGEST)
     if not sound.all():

@@ -59,7 +59,7 @@ def match_columns(
         elif positions:
             first, second = (headings[i] for i in positions[:2])
             raise InputError(
-                f"{source}: both '{first}' and '{second}' could be the {column.name} column. "
+                f"{source}: both {first!r} and {second!r} could be the {column.name} column. "
                 f"Rename one{or_map}."
             )
         elif given:
@@ -68,9 +68,9 @@ def match_columns(
                 f"{suggest(str(given), headings)} Its headings are {listed}."
             )
         elif column.required:
-            usual = ", ".join([column.name, *column.aliases[:4]])
+            usual = " or ".join(map(repr, [column.name, *column.aliases[:3]]))
             raise InputError(
                 f"{source} has no {column.name} column: its headings are {listed}. "
-                f"Give it a header row with one of the usual names ({usual}){or_map}."
+                f"Give it a header row that names {usual}{or_map}."
             )
     return found

@@ -10,6 +10,7 @@ import typer
 
 from edgefed.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments
+from edgefed_testbed.cli.terminal import printable
 
 if TYPE_CHECKING:
     from edgefed import Solution
@@ -38,6 +39,9 @@ def solve(
     }
     method = str(changes.pop("method", method)).lower()
     solution = solver.solve(devices, changes, method=method, allow_infeasible=True)
+    if unused := solution.table.unused:
+        # A misspelt group or beta, or a constant given as a column, would change the answer.
+        print(f"Columns not used: {', '.join(map(repr, unused)):.400}.", file=sys.stderr)
     if as_json:
         from pydantic_core import to_json  # several times faster than json at writing floats
 
@@ -110,7 +114,7 @@ def _show(solution: "Solution") -> None:
         if cost is not None:
             cells = ["server", f"{share:.4f}"] if offload else ["device", ""]
             cells.append(f"{cost:.6g}" * (device == 1))
-        table.add_row(*[Text(str(group))] * named, str(device), *cells)
+        table.add_row(*[Text(printable(str(group)))] * named, str(device), *cells)
     Console().print(table)
     if len(solution.offload) > SHOWN_DEVICES:
         print(f"The first {SHOWN_DEVICES} of {len(solution.offload):,}. --csv or --json gives all.")

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments
+from edgefed_testbed.cli.terminal import printable
 
 
 def trace(
@@ -31,9 +32,7 @@ def trace(
         typer.echo(json.dumps(facts))
         return
     for label, text in _lines(facts):
-        # A log must not be able to send the terminal commands.
-        shown = "".join(letter if letter.isprintable() else "?" for letter in text)
-        typer.echo(f"{label:<16}{shown}")
+        typer.echo(f"{label:<16}{printable(text)}")
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
