@@ -20,7 +20,6 @@ from edgefed.policies.packing import pack
 from edgefed.policies.split import estimated_split
 from edgefed.policy import Action, Result, Site, View
 
-_SPLIT_LOGIT = 2.0  # for what the estimated split offloads; the actor's output corrects it
 _OFFLOAD_TEMPERATURE = 0.05
 _SAVING_UNIT = 0.02  # the saving per slot that an output of zero stands for
 _RARE_CHANCE = 0.1  # for rarer tasks, the critic's errors count as absolute, not relative
@@ -97,7 +96,7 @@ class Bicc(Learner):
         worth = np.exp(_bounded(log_saving) + self._cached_bonus * view.cached) / bits
         keep, self._margin = pack(view.starts, worth, bits, site.cache_bits)
         scores = np.where(keep, np.inf, worth)  # the rest may still fill a gap
-        self._prior_logit = np.where(estimated_split(site, view), _SPLIT_LOGIT, -_SPLIT_LOGIT)
+        self._prior_logit = self._estimated_gain(view) / _OFFLOAD_TEMPERATURE
         logit = self._prior_logit + correction
         if site.training and self.update_is_due(view.slot):
             logit += self.rng.logistic(size=len(logit))  # only a try shows what offloading gains
@@ -120,6 +119,13 @@ class Bicc(Learner):
             self.batch_slots = 0
         if self._episode_ends(view.slot):
             self.memory.forget()
+
+    def _estimated_gain(self, view: View) -> np.ndarray:
+        """Of offloading each miss, if the others follow the estimated split. It carries the node's
+        load, which the networks do not see, so their correction holds under any load."""
+        sent = estimated_split(self.site, view)
+        added_costs = self._rewards.congestion.added_costs
+        return _relative_gain(*added_costs(view.replica, view.task, view.miss & ~sent, sent))
 
     def _episode_ends(self, slot: int) -> bool:
         """Training loops over a trace, and a node that remembered the last loop would learn that
