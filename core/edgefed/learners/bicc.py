@@ -6,7 +6,6 @@ over both outcomes of each choice, so none of the gradient's noise comes from dr
 """
 
 import numpy as np
-import torch
 from pydantic import Field
 from scipy.special import expit, xlogy
 from torch import nn
@@ -188,7 +187,9 @@ class Bicc(Learner):
         offloading = batch["miss"] * soft_gradient(logit, gain, _OFFLOAD_TEMPERATURE)
 
         slopes = np.stack([saving_slope, gain_error], 1), -np.stack([holding, offloading], 1)
-        torch.autograd.backward(outputs, [tensor(slope / len(states)) for slope in slopes])
+        # Given gradients in place of a scalar, `backward` would import sympy in every process.
+        parts = [x * tensor(slope / len(states)) for x, slope in zip(outputs, slopes, strict=True)]
+        (parts[0] + parts[1]).sum().backward()
 
 
 def _bounded(log_saving: np.ndarray) -> np.ndarray:
