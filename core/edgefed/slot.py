@@ -30,7 +30,6 @@ ORDER = np.dtype(
 OUTCOME = np.dtype(
     [
         ("outcome", "u1"),
-        ("buyers", "u2"),  # nodes that bought this row's result, shared or joined
         ("price", "<i8"),  # micro-credits
         ("transfer_s", "<f8"),
     ]
