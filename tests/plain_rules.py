@@ -27,10 +27,11 @@ def play_market(slot, without_credit=(), not_selling=()):
 
     served, planned, orders = {}, [[] for _ in nodes], [[] for _ in nodes]
     for m, node in enumerate(nodes):
+        around = neighbours(m)
         for f, asked in enumerate(node["requests"]):
             if not asked:
                 continue
-            holders = [n for n in neighbours(m) if f in nodes[n]["cached"]]
+            holders = [n for n in around if f in nodes[n]["cached"]]
             if f in node["cached"]:
                 served[m, f] = ("hit", None, 0, 0.0, [])
             elif holders and m not in without_credit:
@@ -51,12 +52,11 @@ def play_market(slot, without_credit=(), not_selling=()):
     for turn in range(count):
         m = (slot["slot"] + turn) % count
         weights = nodes[m].get("link_weights") or [math.sqrt(t["input_bits"]) for t in tasks]
+        around = neighbours(m)
         for f in orders[m]:
             band = weights[f] / sum(weights[g] for g in orders[m]) * params["bandwidth_hz"]
-            around = neighbours(m)
-            candidates = [
-                n for n in around if spare[n] >= sum(spare[k] for k in around) / len(around)
-            ]
+            mean = sum(spare[n] for n in around) / max(len(around), 1)
+            candidates = [n for n in around if spare[n] >= mean]
             offers = []
             for n in candidates:
                 ask = price(params["compute_credits_per_cycle"], tasks[f]["cycles"], nodes[n], f)

@@ -1,6 +1,7 @@
 """What each node is told about a cleared slot, and nothing more."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from edgefed.compiled import compiled
 from edgefed.market import Clearing
@@ -35,7 +36,8 @@ class FillWriter:
 def trades_by_party(trades: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Indices of the trades that name each node, as buyer or candidate (the seller is one).
 
-    Node n's are ``places[starts[n]:starts[n + 1]]``, in rising order.
+    Node n's are ``places[starts[n]:starts[n + 1]]``, in rising order. Every candidate must be
+    a neighbour of its buyer.
     """
     nodes, degree = neighbours.shape
     counts = np.zeros(nodes + 1, np.int64)
@@ -45,15 +47,16 @@ def trades_by_party(trades: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndar
             named = np.int64(trade.candidates >> np.uint64(place)) & 1
             counts[neighbours[trade.buyer, place] + 1] += named
     starts = np.cumsum(counts)
-    next_place, places = starts.copy(), np.empty(starts[-1], np.int64)
+    next_place, places = starts.astype(np.uint64), np.empty(starts[-1], np.int64)
     for i, trade in enumerate(trades):
-        places[next_place[trade.buyer]] = i
-        next_place[trade.buyer] += 1
-        for place in range(degree):
-            if np.int64(trade.candidates >> np.uint64(place)) & 1:
-                candidate = neighbours[trade.buyer, place]
-                places[next_place[candidate]] = i
-                next_place[candidate] += 1
+        party, others = np.uint32(trade.buyer), trade.candidates
+        while True:
+            places[next_place[party]] = i
+            next_place[party] += np.uint64(1)
+            if not others:
+                break
+            party = np.uint32(neighbours[trade.buyer, trailing_zeros(others)])
+            others &= others - np.uint64(1)
     return places, starts
 
 
@@ -75,21 +78,21 @@ def _nearby(
         tasks[i], marks[i] = row.task, (row.keep != 0) + 256 * (row.cached == 0)
 
     nearby, bounds = np.empty(most, NEARBY), np.zeros(nodes + 1, np.int64)
-    seen, written = np.empty(len(rows) + 1, np.uint32), 0
+    seen, written = np.empty(len(rows) + 1, np.uint32), np.uint64(0)
     for node in range(nodes):
         for replica in range(replicas):
-            distinct = 0
+            distinct = np.uint64(0)
             for neighbour in neighbours[node]:
                 if neighbour != NOBODY:
                     for i in range(starts[neighbour, replica], starts[neighbour, replica + 1]):
-                        seen[distinct] = tasks[i]
-                        distinct += (counts[tasks[i]] == 0) & (marks[i] != 0)
-                        counts[tasks[i]] += marks[i]
+                        task, mark, count = tasks[i], marks[i], counts[tasks[i]]
+                        seen[distinct], counts[task] = task, count + mark
+                        distinct += np.uint64((count == 0) & (mark != 0))
             for task in seen[:distinct]:
                 entry = nearby[written]
                 entry.task, entry.replica = task, replica
                 entry.copies, entry.wanted = counts[task] & 255, counts[task] >> 8
                 counts[task] = 0
-                written += 1
+                written += np.uint64(1)
         bounds[node + 1] = written
     return nearby, bounds

@@ -15,6 +15,7 @@ from edgefed.schedule import Phase
 from edgefed.slot import NEARBY, ORDER, Fill
 from edgefed.sorting import argsort_into
 from edgefed.topology import NOBODY
+from edgefed.viewer import Viewer
 from edgefed.world import World
 
 LATE_REWARD = -1.0  # ε of Eq. 20
@@ -49,15 +50,11 @@ class Subarea:
         self._cache_starts = np.arange(replicas + 1) * len(first)
         self._cache = np.tile(first, replicas)  # sorted within each replica
         self._nearby = np.empty(0, NEARBY)
-        self._scratch = np.zeros((5, world.catalogue.kinds), np.int32)
+        self._viewer = Viewer(world.catalogue.kinds)
 
     def look(self, slot: int) -> View:
         starts, tasks, self.device_cost = self.demand.draw(slot)
-        row_starts, counts, flags = _view_rows(
-            starts, tasks, self._cache_starts, self._cache, self._nearby, self._scratch
-        )
-        rows = row_starts[-1]
-        return View(slot, row_starts, *counts[:, :rows], *flags[:, :rows])
+        return self._viewer.view(slot, starts, tasks, self._cache_starts, self._cache, self._nearby)
 
     def order(self, view: View, action: Action) -> np.ndarray:
         """The ORDER rows for the broker. The new cache is chosen here, to hold from next slot."""
@@ -82,7 +79,7 @@ class Subarea:
         costs = task_costs(
             fill.outcomes,
             view.starts,
-            cycles[view.task],
+            cycles.take(view.task),
             cpu_weight,
             site.cpu_hz,
             site.scenario.costs,
@@ -120,59 +117,11 @@ def _column(values: np.ndarray, view: View, name: str, dtype: type) -> np.ndarra
 
 def _weights(given: np.ndarray | None, view: View, name: str, sizes: np.ndarray) -> np.ndarray:
     if given is None:
-        return np.sqrt(sizes[view.task])
+        return np.sqrt(sizes.take(view.task))
     weights = _column(given, view, name, np.float64)
     if not ((weights > 0) & (weights < np.inf)).all():
         raise InputError(f"The policy's {name} must be positive and finite in every row.")
     return weights
-
-
-@compiled
-def _view_rows(
-    arrival_starts: np.ndarray,
-    arrivals: np.ndarray,
-    cache_starts: np.ndarray,
-    cache: np.ndarray,
-    nearby: np.ndarray,
-    scratch: np.ndarray,  # [5, task], zero between calls
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """List what each replica caches or was asked for. Returns the columns of a View, in order."""
-    listed, requests, copies = scratch[0], scratch[1], scratch[2]
-    last, previous = scratch[3], scratch[4]
-    starts = np.zeros(len(cache_starts), np.int64)
-    counts = np.empty((7, len(arrivals) + len(cache)), np.int64)
-    flags = np.empty((2, counts.shape[1]), np.bool_)
-    tasks, by_task = np.empty(counts.shape[1] + 1, np.int32), np.empty(counts.shape[1], np.int64)
-    kinds, row, heard = len(listed), 0, 0
-    for replica in range(len(starts) - 1):
-        first_heard = heard
-        while heard < len(nearby) and nearby[heard].replica == replica:
-            copies[nearby[heard].task] = nearby[heard].copies
-            heard += 1
-        held = cache_starts[replica + 1] - cache_starts[replica]
-        for i in range(held):
-            tasks[i] = cache[cache_starts[replica] + i]
-            listed[tasks[i]] = 1
-        distinct, first = held, arrival_starts[replica]
-        for i in range(first, arrival_starts[replica + 1]):
-            task = tasks[distinct] = arrivals[i]
-            distinct += 1 - listed[task]
-            listed[task], requests[task] = 1, requests[task] + 1
-            previous[task], last[task] = last[task], i - first + 1
-
-        argsort_into(by_task, tasks[:distinct])
-        for place in range(distinct):
-            task, cached = tasks[by_task[place]], by_task[place] < held
-            counts[0, row], counts[1, row], counts[2, row] = replica, task, replica * kinds + task
-            counts[3, row], counts[4, row] = requests[task], copies[task]
-            counts[5, row], counts[6, row] = last[task], previous[task]
-            flags[0, row], flags[1, row] = cached, (copies[task] == 0) & (not cached)
-            listed[task] = requests[task] = last[task] = previous[task] = 0
-            row += 1
-        starts[replica + 1] = row
-        for i in range(first_heard, heard):
-            copies[nearby[i].task] = 0
-    return starts, counts, flags
 
 
 @compiled
@@ -190,17 +139,20 @@ def choose_cache(
     if np.isnan(scores).any():
         raise InputError("The policy gave a score that is not a number. Has its training diverged?")
     kept, kept_starts = np.zeros(len(tasks), np.bool_), np.zeros(len(starts), np.int64)
-    falling, by_score, cache, count = -scores, np.empty_like(tasks), np.empty_like(tasks), 0
+    falling, by_score, cache = -scores, np.empty(len(tasks), np.int64), np.empty_like(tasks)
+    count = np.uint64(0)
     for replica in range(len(starts) - 1):
-        begin, end, free_bits = starts[replica], starts[replica + 1], cache_bits
+        begin, end = np.uint32(starts[replica]), np.uint32(starts[replica + 1])
+        free_bits = cache_bits
         argsort_into(by_score, falling[begin:end])
-        for place in range(end - begin):
-            i = begin + by_score[place]
-            kept[i] = (scores[i] > -np.inf) & (result_bits[tasks[i]] <= free_bits)
-            free_bits -= kept[i] * result_bits[tasks[i]]
+        for place in by_score[: end - begin]:
+            i = begin + np.uint32(place)
+            bits = result_bits[np.uint32(tasks[i])]
+            kept[i] = fits = (scores[i] > -np.inf) & (bits <= free_bits)
+            free_bits -= fits * bits
         for i in range(begin, end):
             cache[count] = tasks[i]
-            count += kept[i]
+            count += np.uint64(kept[i])
         kept_starts[replica + 1] = count
     return kept, kept_starts, cache[:count]
 
