@@ -3,10 +3,14 @@
 from typing import Any
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then Tol's.
+BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
+PINK, AMBER, SKY = "#CC79A7", "#E69F00", "#56B4E9"
 PALETTE = [
-    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444"),
+    *(BLUE, ORANGE, GREEN, PINK, AMBER, SKY, "#444444"),
     *("#882255", "#999933", "#332288", "#999999"),
 ]
+GREY = "#8a94a0"
+COST_TITLE = "Cost per node and slot"
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
 THEME: dict[str, Any] = {
     "font": "Liberation Sans, Arial, Helvetica, sans-serif",  # vl-convert carries the first

@@ -4,16 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from edgefed_testbed.report.page import Spec
+from edgefed_testbed.theme import AMBER, BLUE, COST_TITLE, GREEN, ORANGE, PINK, SKY
 
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#8a94a0"
 DIVERGING = [ORANGE, "#f4f4f2", BLUE]
 HEIGHT = 250
-COST_TITLE = "Cost per node and slot"
 SERVED_COLOURS = {
     "own cache": GREEN,
-    "shared": "#56B4E9",
-    "joined": "#CC79A7",
-    "offloaded": "#E69F00",
+    "shared": SKY,
+    "joined": PINK,
+    "offloaded": AMBER,
     "computed": "#6b7480",
 }
 TOP_LEGEND = {"orient": "top", "title": None, "offset": 8}

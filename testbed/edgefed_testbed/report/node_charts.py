@@ -5,19 +5,10 @@ from collections import Counter
 import numpy as np
 
 from edgefed_testbed.report import marks
-from edgefed_testbed.report.marks import (
-    BLUE,
-    GREEN,
-    GREY,
-    ORANGE,
-    chart,
-    layer,
-    node_axis,
-    quantity,
-    tooltip,
-)
+from edgefed_testbed.report.marks import chart, layer, node_axis, quantity, tooltip
 from edgefed_testbed.report.page import Spec
 from edgefed_testbed.report.records import MOST_CELLS, Run
+from edgefed_testbed.theme import AMBER, BLUE, GREEN, GREY, ORANGE, SKY
 
 MAP_HEIGHT = 560
 MOST_FLOWS = 400
@@ -56,7 +47,7 @@ def time_by_node(run: Run) -> Spec:
         for activity, column in TIMES.items()
         for node, seconds in enumerate(np.nansum(run.metrics[column], axis=0).tolist())
     ]
-    colours = dict(zip(TIMES, (BLUE, "#E69F00", "#c9cfd6"), strict=True))
+    colours = dict(zip(TIMES, (BLUE, AMBER, "#c9cfd6"), strict=True))
     seconds = quantity("seconds", "Seconds")
     return chart(rows, marks.stack("bar", colours, "activity", seconds, node_axis(run.nodes)))
 
@@ -93,7 +84,7 @@ def cache_grid(run: Run) -> Spec:
     # Rows go by rank, so that a name is only ever a label and never a key.
     axis = {"labelExpr": "names[datum.value]", "labelLimit": 190, "labelFontSize": 10}
     axis |= {"ticks": False, "domain": False, "labelPadding": 6, "grid": True, "zindex": 0}
-    colours = {"domain": ["the only copy", "one of several"], "range": [GREEN, "#56B4E9"]}
+    colours = {"domain": ["the only copy", "one of several"], "range": [GREEN, SKY]}
     x = node_axis(run.nodes)
     x["scale"]["paddingInner"] = 0.12
     cells = layer(

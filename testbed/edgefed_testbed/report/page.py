@@ -11,6 +11,8 @@ from edgefed_testbed.theme import THEME
 Spec = dict[str, Any]  # Vega-Lite
 Tone = Literal["plain", "good", "bad"]
 
+LATER = "This appears when the evaluation ends."
+
 
 @dataclass
 class Tile:
@@ -48,6 +50,10 @@ class Page:
         page = _plain(self) | {"version": 1, "theme": THEME}
         # With no "<", no text can end the script element that carries this.
         return json.dumps(page, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _plain(value: Any) -> Any:

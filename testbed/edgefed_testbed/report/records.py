@@ -35,7 +35,7 @@ class Run:
     metrics: dict[str, np.ndarray]  # each [round - 1, node]; NaN where there is no value
     events: list[dict[str, Any]]
     summary: dict[str, Any]  # empty until the run has finished
-    baselines: dict[str, dict[str, float]]
+    baseline_costs: dict[str, float]  # the dearest first
 
     @property
     def scenario(self) -> Scenario:
@@ -68,8 +68,9 @@ def read_run(folder: RunFolder) -> Run:
     baselines = summary.get("baselines", {})
     if not baselines and folder.baselines.exists():
         baselines = load_snapshot(folder.baselines)  # worked out while the run trains
-    name = folder.path.resolve().name
-    return Run(name, setting, metrics, folder.read_events(), summary, baselines)
+    dearest_first = sorted(baselines, key=lambda policy: -baselines[policy]["cost"])
+    costs = {policy: baselines[policy]["cost"] for policy in dearest_first}
+    return Run(folder.path.resolve().name, setting, metrics, folder.read_events(), summary, costs)
 
 
 def mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:

@@ -3,20 +3,10 @@
 import numpy as np
 
 from edgefed_testbed.report import marks
-from edgefed_testbed.report.marks import BLUE, GREY, chart, layer, quantity, round_axis, tooltip
+from edgefed_testbed.report.marks import chart, layer, quantity, round_axis, tooltip
 from edgefed_testbed.report.page import Spec
 from edgefed_testbed.report.records import Run, mean, spans
-from edgefed_testbed.theme import PALETTE
-
-
-def learning_curve(run: Run, baseline_costs: dict[str, float]) -> Spec:
-    costs, own = run.training("cost"), f"{run.scenario.policy}, training"
-    rows = [
-        {"round": span.stop, "cost": float(mean(costs[span])), "policy": own}
-        for span in spans(len(costs))
-    ]
-    levels = [{"policy": name, "cost": cost} for name, cost in baseline_costs.items()]
-    return marks.learning_chart(rows, levels, [own, *baseline_costs], run.scenario.training.rounds)
+from edgefed_testbed.theme import BLUE, GREY, PALETTE
 
 
 def served_by_round(run: Run) -> Spec:

@@ -1,0 +1,44 @@
+"""Charts of a run's cost beside its baselines'."""
+
+from edgefed_testbed.report import marks
+from edgefed_testbed.report.page import Spec
+from edgefed_testbed.report.records import Run, mean, spans
+from edgefed_testbed.theme import BLUE
+
+
+def learning_curve(run: Run) -> Spec:
+    costs, own = run.training("cost"), f"{run.scenario.policy}, training"
+    rows = [
+        {"round": span.stop, "cost": float(mean(costs[span])), "policy": own}
+        for span in spans(len(costs))
+    ]
+    levels = [{"policy": name, "cost": cost} for name, cost in run.baseline_costs.items()]
+    return marks.learning_chart(
+        rows, levels, [own, *run.baseline_costs], run.scenario.training.rounds
+    )
+
+
+def cost_bars(run: Run) -> Spec:
+    policy, baselines = run.scenario.policy, run.baseline_costs
+    costs = sorted([(run.summary["cost"], policy), *((c, name) for name, c in baselines.items())])
+    # One far dearer policy would flatten the rest, so its bar is cut short and left pale.
+    longest = max(
+        cost for cost, _ in costs if cost <= 12 * costs[0][0] or cost <= run.summary["cost"]
+    )
+    rows = [
+        {"policy": name, "cost": cost, "drawn": min(cost, 1.15 * longest)}
+        | {"colour": BLUE if name == policy else "#dfe3e8" if cost > longest else "#aab2bd"}
+        for cost, name in costs
+    ]
+    scale = {"domain": [0, 1.4 * longest or 1]}
+    place = {
+        "x": marks.quantity("drawn", scale=scale, axis=None),
+        "y": marks.name_axis("policy", (name for _, name in costs)),
+    }
+    label = marks.quantity("cost", format=".4~r")
+    return marks.chart(
+        rows,
+        marks.layer("bar", **place, color={"field": "colour", "scale": None}),
+        marks.layer("text", {"align": "left", "dx": 5}, **place, text=label),
+        height=min(44 * len(rows), marks.HEIGHT + 30),
+    )
