@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import os
 import sys
 from pathlib import Path
 
@@ -75,6 +76,13 @@ def test_the_csv_has_a_row_for_each_device_in_input_order(edgefed, tmp_path):
     assert [row["group"] + row["device"] for row in printed] == ["b1", "a1", "b2"]
     assert [float(row["share"]) for row in printed] == solution.shares.tolist()
     assert [float(row["group_cost"]) for row in printed] == solution.cost[[0, 1, 0]].tolist()
+
+
+@pytest.mark.parametrize(("options", "shown"), [([], "Zo\\xeb"), (["--csv"], "Zoë")])
+def test_a_name_that_the_locale_lacks_is_still_printed(edgefed, tmp_path, options, shown):
+    path = write_table(tmp_path / "devices.csv", [DEVICE | {"group": "Zoë"}])
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert shown in edgefed("solve", path, *options, env=ascii_only).stdout
 
 
 def test_one_hopeless_group_fails_the_command_but_not_the_others(edgefed, tmp_path):

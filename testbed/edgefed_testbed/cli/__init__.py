@@ -4,6 +4,7 @@ Each command has a module here. Those import their work inside the function, so 
 and a mistake in a scenario never wait for numba, torch or Flower.
 """
 
+import io
 import sys
 from pathlib import Path
 
@@ -49,6 +50,8 @@ app.add_typer(compose, name="compose", hidden=True)
 def main() -> None:
     # Last on the path, so that a user's module:Class is found but shadows nothing.
     sys.path.append(str(Path.cwd()))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
     try:
         app()
     except EdgefedError as error:

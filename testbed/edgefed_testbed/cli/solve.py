@@ -49,7 +49,7 @@ def solve(
     elif as_csv:
         from edgefed.tables.writer import columns_csv_text
 
-        sys.stdout.write(columns_csv_text(_columns(solution)))
+        sys.stdout.buffer.write(columns_csv_text(_columns(solution)).encode())
     elif solution.feasible.any():
         _show(solution)
     # One hopeless group should not cost the user all the other answers.
