@@ -126,12 +126,14 @@ def test_a_comparison_leaves_a_page(edgefed, tmp_path, browser):
     browser.open((tmp_path / "report.html").as_uri(), "comparison")
     bars = browser.marks("Cost in the evaluation", "rect")
     assert {bar["policy"]: bar["cost"] for bar in bars} == near(costs)
+    assert f"lru {costs['lru']:.3g} [" in browser.card("Figures").text
     assert [point["round"] for point in browser.marks("Learning curves", "symbol")] == [1, 2]
 
 
+@pytest.mark.parametrize("text", ["not\nthis\n", "[1]\n"])
 @pytest.mark.parametrize("name", ["summary.json", "metrics.csv", "world.safetensors"])
-def test_a_damaged_folder_keeps_its_old_report(copy, name):
-    (copy / name).write_text("not\nthis\n")
+def test_a_damaged_folder_keeps_its_old_report(copy, name, text):
+    (copy / name).write_text(text)
     before = (copy / "report.html").read_bytes()
     with pytest.raises(InputError):
         write_report(copy)

@@ -4,14 +4,12 @@ import hashlib
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
 from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
-
-_RATES = {"own_hit_rate": "Hit", "shared_rate": "Shared", "miss_rate": "Miss", "late_rate": "Late"}
 
 
 def compare(
@@ -63,30 +61,20 @@ def compare(
         if as_json:
             print(json.dumps(found | {"folder": str(study.folder)}), flush=True)
         else:
-            _print_table(found)
+            _print_table(*comparison.results_table(found))
         study.figure("cost", *comparison.cost_chart(found))
         print(f"Report: {write_report(study.folder)}", file=sys.stderr)
 
 
-def _print_table(found: dict[str, Any]) -> None:
+def _print_table(headings: list[str], *rows: list[str]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    from edgefed_testbed.experiments.intervals import Interval
-
-    entries = list(found["policies"].values())
-    first = entries[0]["policy"]
-    headings = *found["swept"], "Policy", "Cost [95%]", f"Over {first}", *_RATES.values()
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(Text(heading), overflow="fold")
-    for entry in entries:
-        ratio = entry["cost_over"].get(first)
-        cost = Interval(entry["cost"], entry["cost_low"], entry["cost_high"])
-        swept = (f"{x:g}" if isinstance(x, float) else x for x in entry["swept"].values())
-        cells = *swept, entry["policy"], cost, Interval(**ratio) if ratio else ""
-        rates = (f"{entry[key]:.1%}" for key in _RATES)
-        table.add_row(*(Text(str(cell)) for cell in (*cells, *rates)))
+    for row in rows:
+        table.add_row(*map(Text, row))
     # A file or a pipe has no width to wrap at.
     Console(width=None if sys.stdout.isatty() else 1000).print(table)

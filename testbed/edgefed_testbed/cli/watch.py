@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from edgefed.errors import InputError
+from edgefed_testbed.experiments import STUDY_FILE
 
 
 def watch(
@@ -22,7 +23,7 @@ def watch(
         from edgefed_testbed.report import require_results
         from edgefed_testbed.report.watch import WatchServer
 
-        if not (wait or (folder / "study.json").exists()):
+        if not (wait or (folder / STUDY_FILE).exists()):
             require_results(folder, "If it is yet to start, add --wait.")
         with WatchServer(folder, host, port) as server:
             typer.echo(f"Watch the run at {server.url}")

@@ -1,5 +1,7 @@
 """Comparisons and reproductions: many runs, their intervals, claims and figures."""
 
+STUDY_FILE, COMPARISON_FILE = "study.json", "comparison.json"
+
 # What `edgefed reproduce NAME` calls: a function from a Study to its claims.
 STUDIES = {
     "bicc": "edgefed_testbed.experiments.bicc:reproduce",

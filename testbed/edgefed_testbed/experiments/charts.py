@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import altair as alt
 import vl_convert
@@ -68,14 +68,10 @@ def bar_chart(rows: Sequence[Row], value: Axis, series: str) -> alt.LayerChart:
     return alt.LayerChart(layer=layers, height=alt.Step(26))
 
 
-def themed(chart: alt.TopLevelMixin) -> dict[str, Any]:
-    """The chart's Vega-Lite specification in the project's look."""
-    return chart.to_dict(validate=False) | {"config": THEME}
-
-
 def save_figure(stem: Path, chart: alt.TopLevelMixin, rows: Sequence[Row]) -> None:
     """Write the chart as STEM.pdf and STEM.png, and the rows behind it as STEM.csv."""
-    svg = vl_convert.vegalite_to_svg(themed(chart), allowed_base_urls=[])
+    themed = chart.to_dict(validate=False) | {"config": THEME}
+    svg = vl_convert.vegalite_to_svg(themed, allowed_base_urls=[])
     write_atomically(Path(f"{stem}.pdf"), vl_convert.svg_to_pdf(svg))
     write_atomically(Path(f"{stem}.png"), vl_convert.svg_to_png(svg, scale=2))
     write_atomically(Path(f"{stem}.csv"), csv_text(rows).encode())

@@ -7,16 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from edgefed.scenario import Scenario
 from edgefed.storage import write_atomically
+from edgefed_testbed.experiments import COMPARISON_FILE
 from edgefed_testbed.experiments.grid import Cell
-from edgefed_testbed.experiments.intervals import Row, mean_interval, paired_ratio, summarise
+from edgefed_testbed.experiments.intervals import (
+    Interval,
+    Row,
+    mean_interval,
+    paired_ratio,
+    summarise,
+)
 from edgefed_testbed.experiments.jobs import FORMAT_VERSION, Job
 from edgefed_testbed.experiments.runs import simulation_job
 from edgefed_testbed.experiments.study import Study
+from edgefed_testbed.theme import COST_TITLE
 
 if TYPE_CHECKING:
     import altair as alt
 
-COST_TITLE = "Cost per node and slot"
+_RATES = {"own_hit_rate": "Hit", "shared_rate": "Shared", "miss_rate": "Miss", "late_rate": "Late"}
 
 
 def comparison_jobs(cells: Sequence[Cell], seeds: range) -> list[Job]:
@@ -51,8 +59,22 @@ def record_comparison(
     study.table("runs", run_rows)
     study.table("curves", curve_rows)
     write_atomically(study.folder / "scenario.toml", base.to_toml().encode())
-    write_atomically(study.folder / "comparison.json", json.dumps(comparison, indent=1).encode())
+    write_atomically(study.folder / COMPARISON_FILE, json.dumps(comparison, indent=1).encode())
     return comparison
+
+
+def results_table(comparison: dict[str, Any]) -> list[list[str]]:
+    """The headings, and then a row for each entry."""
+    entries = list(comparison["policies"].values())
+    first = entries[0]["policy"]
+    rows = [[*comparison["swept"], "Policy", "Cost [95%]", f"Over {first}", *_RATES.values()]]
+    for entry in entries:
+        ratio = entry["cost_over"].get(first)
+        cost = Interval(entry["cost"], entry["cost_low"], entry["cost_high"])
+        swept = (f"{x:g}" if isinstance(x, float) else x for x in entry["swept"].values())
+        cells = *swept, entry["policy"], cost, Interval(**ratio) if ratio else ""
+        rows.append([*map(str, cells), *(f"{entry[key]:.1%}" for key in _RATES)])
+    return rows
 
 
 def cost_chart(comparison: dict[str, Any]) -> tuple["alt.LayerChart", list[Row]]:

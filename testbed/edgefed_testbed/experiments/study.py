@@ -10,7 +10,7 @@ from edgefed.errors import InputError
 from edgefed.settings import suggest
 from edgefed.storage import write_atomically
 from edgefed.tables.writer import csv_text
-from edgefed_testbed.experiments import STUDIES
+from edgefed_testbed.experiments import STUDIES, STUDY_FILE
 from edgefed_testbed.experiments.claims import Claim, markdown_table
 from edgefed_testbed.experiments.intervals import Row
 from edgefed_testbed.experiments.jobs import FORMAT_VERSION, Job, run_jobs
@@ -25,7 +25,7 @@ class Study:
 
     def __init__(self, name: str, folder: Path, workers: Workers, quick: bool = False) -> None:
         self.folder, self.workers, self.quick = folder, workers, quick
-        marker = folder / "study.json"
+        marker = folder / STUDY_FILE
         identity = json.dumps({"version": FORMAT_VERSION, "study": name, "quick": quick}).encode()
         if marker.is_file() and marker.read_bytes() == identity:
             return

@@ -5,7 +5,8 @@ from pathlib import Path
 from edgefed.errors import InputError
 from edgefed.runfolder import RunFolder
 from edgefed.storage import write_atomically
-from edgefed_testbed.report.comparison_page import COMPARISON_FILE, comparison_page
+from edgefed_testbed.experiments import COMPARISON_FILE
+from edgefed_testbed.report.comparison_page import comparison_page
 from edgefed_testbed.report.html import render
 from edgefed_testbed.report.page import Page
 from edgefed_testbed.report.records import read_run
@@ -33,7 +34,7 @@ def build_page(folder: Path) -> Page:
         if (folder / COMPARISON_FILE).is_file():
             return comparison_page(folder)
         return run_page(read_run(RunFolder(folder)))
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"A file in {folder} is not as edgefed wrote it ({type(error).__name__}: {error}). "
             "Restore it, or run again."

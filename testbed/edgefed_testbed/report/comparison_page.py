@@ -8,26 +8,18 @@ from statistics import fmean
 from typing import Any
 
 from edgefed.errors import InputError
+from edgefed_testbed.experiments import COMPARISON_FILE
 from edgefed_testbed.report import marks
 from edgefed_testbed.report.marks import chart
 from edgefed_testbed.report.page import Card, Page, Section, Spec, Tile
 from edgefed_testbed.report.records import spans
 
-COMPARISON_FILE = "comparison.json"
-
 Entries = dict[str, dict[str, Any]]  # by label
-
-_RATES = {
-    "own_hit_rate": "Own hit",
-    "shared_rate": "Shared",
-    "miss_rate": "Miss",
-    "late_rate": "Late",
-}
 
 
 def comparison_page(folder: Path) -> Page:
     # Only a comparison's page waits for Altair.
-    from edgefed_testbed.experiments.comparison import cost_chart
+    from edgefed_testbed.experiments.comparison import cost_chart, results_table
     from edgefed_testbed.experiments.jobs import FORMAT_VERSION
 
     comparison = json.loads((folder / COMPARISON_FILE).read_bytes())
@@ -49,7 +41,10 @@ def comparison_page(folder: Path) -> Page:
             chart(served, bars, height=height),
         ),
         Card(
-            "Figures", f"{spread} Ratios pair the runs by seed.", table=_table(entries), columns=12
+            "Figures",
+            f"{spread} Ratios pair the runs by seed.",
+            table=results_table(comparison),
+            columns=12,
         ),
     ]
     sections = [Section("Results", cards)]
@@ -71,23 +66,6 @@ def comparison_page(folder: Path) -> Page:
     return Page(
         title, " · ".join(facts), "comparison", [] if comparison["swept"] else tiles, sections
     )
-
-
-def _table(entries: Entries) -> list[list[str]]:
-    first = next(iter(entries.values()))["policy"]
-    rows = [["Policy", "Cost", f"Over {first}", *_RATES.values()]]
-    for label, each in entries.items():
-        ratio = each["cost_over"].get(first)
-        cost = _interval(each["cost"], each["cost_low"], each["cost_high"])
-        rates = (f"{each[key]:.1%}" for key in _RATES)
-        rows.append([label, cost, _interval(**ratio) if ratio else "", *rates])
-    return rows
-
-
-def _interval(mean: float, low: float | None, high: float | None) -> str:
-    from edgefed_testbed.experiments.intervals import Interval
-
-    return str(Interval(mean, low, high))
 
 
 def _learning_curves(path: Path, entries: Entries) -> Spec | None:
