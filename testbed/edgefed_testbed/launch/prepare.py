@@ -19,7 +19,7 @@ from edgefed.settings import validate
 from edgefed.storage import write_atomically
 from edgefed.world import World, build_world, load_world, save_world
 from edgefed_testbed.launch import RuntimeName
-from edgefed_testbed.launch.request import Request
+from edgefed_testbed.launch.request import Request, require_unused
 
 
 def resolve_world(request: Request) -> World:
@@ -68,6 +68,7 @@ def claim_folder(request: Request, world: World) -> Iterator[RunFolder]:
     folder.path.mkdir(parents=True, exist_ok=True)
     with locked(folder.path, f"A run is still going on in {folder.path}."):
         if not request.resume:
+            require_unused(folder.path)  # again: another run may have come and gone meanwhile
             save_world(world, folder.world, range(world.nodes), with_names=True)
         write_atomically(folder.scenario, world.scenario.to_toml().encode())
         yield folder

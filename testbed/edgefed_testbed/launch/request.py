@@ -1,5 +1,6 @@
 """What the user asked to run, checked before anything heavy is imported or any file is made."""
 
+import secrets
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -43,12 +44,8 @@ def require_unused(out: Path, alternative: str = "") -> Path:
 
 
 def unused_folder(name: str, parent: Path = Path("runs")) -> Path:
-    first = folder = parent / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-    copy = 1
-    while folder.exists():
-        copy += 1
-        folder = first.with_name(f"{first.name}-{copy}")
-    return folder
+    # The folder is made only seconds later, so runs that start together cannot see each other's.
+    return parent / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
 
 def resume_request(
