@@ -3,7 +3,10 @@
 import pytest
 
 from edgefed.errors import InputError
+from edgefed.runfiles import RunFiles
+from edgefed.scenario import load_scenario
 from edgefed.world import build_world
+from edgefed_testbed.launch import RuntimeName
 from edgefed_testbed.launch.prepare import claim_folder
 from edgefed_testbed.launch.request import new_request, resume_request
 
@@ -22,3 +25,37 @@ def test_a_folder_that_another_run_filled_meanwhile_is_left_alone(tmp_path):
     ):
         pass
     assert resume_request(None, [], tmp_path, None).scenario.seed == 1
+
+
+def stopped_run(folder, *files):
+    RunFiles(folder).scenario.write_text(load_scenario().to_toml())
+    for name in files:
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("files", "default", "refused"),
+    [
+        ([], "local", []),
+        (["metrics.csv"], "inline", ["local", "flower"]),
+        (["genesis.json", "members"], "local", ["inline"]),
+        (["genesis.json", "members", "metrics.csv"], "local", ["inline"]),
+    ],
+)
+def test_a_run_with_a_ledger_never_resumes_without_it(tmp_path, files, default, refused):
+    stopped_run(tmp_path, *files)
+    assert resume_request(None, [], tmp_path, None).runtime == default
+    for runtime in RuntimeName:
+        if runtime in refused:
+            with pytest.raises(InputError, match=f"only be resumed with --runtime {default}"):
+                resume_request(None, [], tmp_path, runtime)
+        else:
+            assert resume_request(None, [], tmp_path, runtime).runtime == runtime
+
+
+def test_a_deployed_run_is_concluded_only_once_its_results_are_fetched(tmp_path):
+    stopped_run(tmp_path, "genesis.json")
+    with pytest.raises(InputError, match="copy the hosts' results"):
+        resume_request(None, [], tmp_path, None)
+    RunFiles(tmp_path).summary.touch()
+    assert resume_request(None, [], tmp_path, None).resume

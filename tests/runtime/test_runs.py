@@ -1,6 +1,7 @@
 """Whole runs with real processes, and nothing going wrong but the user."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -168,7 +169,7 @@ def test_a_bug_in_a_policy_fails_the_run_and_names_the_log(edgefed, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_launcher_leaves_no_process_and_a_sound_ledger(tmp_path, stop):
+def test_a_stopped_launcher_leaves_no_process_and_a_sound_ledger(edgefed, tmp_path, stop):
     with paused_run(tmp_path, SMALL, 3) as live:
         children = live.children()
         assert len(children) >= 5
@@ -177,3 +178,7 @@ def test_a_stopped_launcher_leaves_no_process_and_a_sound_ledger(tmp_path, stop)
         wait_for(lambda: all(map(is_gone, children)), "the processes to end", timeout_s=30)
     assert ("--resume" in errors) == (stop == signal.SIGINT)
     assert audit_run(tmp_path).slots >= 16
+    if stop == signal.SIGINT:
+        live.release()
+        advice = shlex.split(errors.partition("To carry on: edgefed")[2])
+        assert "Ledger verified" in edgefed(*advice, env=ENVIRONMENT).stdout

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +16,8 @@ def deploy(
     from edgefed_testbed.launch import RuntimeName
     from edgefed_testbed.launch.request import (
         Request,
-        imported_classes,
         require_unused,
+        resume_command,
         unused_folder,
     )
 
@@ -32,12 +31,10 @@ def deploy(
     for host, members in write_host_folders(hosts, request, out).items():
         typer.echo(f"{out / host}: {', '.join(members)}")
     sources = " and ".join(f"{host.name}/{RESULTS}" for host in hosts.hosts if host.runs)
-    own = [f"--set={key}={name}" for key, name in imported_classes(scenario)]
-    conclude = shlex.join(["edgefed", "run", "--resume", "--out", str(request.out), *own])
     typer.echo(
         "\nThe folders hold private keys. Copy each to its host, and there run ./start.sh, or:\n"
         '  echo "EDGEFED_USER=$(id -u):$(id -g)" > .env && docker compose up\n'
         f"Start all hosts within {scenario.runtime.wait_s:g} s (runtime.wait_s).\n"
         f"When they have stopped, copy the files in {sources} to {request.out}, and run:\n"
-        f"  {conclude}"
+        f"  {resume_command(request)}"
     )

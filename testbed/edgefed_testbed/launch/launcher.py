@@ -1,7 +1,6 @@
 """`edgefed run`, from the checked request to the finished folder."""
 
 import os
-import shlex
 import shutil
 import sys
 from functools import partial
@@ -16,7 +15,7 @@ from edgefed_testbed.launch.conclude import conclude
 from edgefed_testbed.launch.inline import run_inline
 from edgefed_testbed.launch.prepare import claim_folder, resolve_world
 from edgefed_testbed.launch.progress import Progress
-from edgefed_testbed.launch.request import Request
+from edgefed_testbed.launch.request import Request, resume_command
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report.html import render
 
@@ -32,8 +31,7 @@ def launch(request: Request) -> dict[str, Any]:
                 _play(request.runtime, world, run)
             summary = conclude(world, run, request.asked_s)
         except KeyboardInterrupt:
-            resume = shlex.join(["edgefed", "run", "--resume", "--out", str(run.path)])
-            print(f"Stopped. To carry on: {resume}", file=sys.stderr)
+            print(f"Stopped. To carry on: {resume_command(request)}", file=sys.stderr)
             raise
         # The keys have no more use, and without them the folder is safe to pass on.
         shutil.rmtree(run.members, ignore_errors=True)

@@ -1,6 +1,7 @@
 """What the user asked to run, checked before anything heavy is imported or any file is made."""
 
 import secrets
+import shlex
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,22 +58,43 @@ def resume_request(
     if not run.scenario.exists():
         raise InputError(f"{out} holds no run to resume. Check --out, or leave out --resume.")
     scenario = load_scenario(source or run.scenario, assignments)
-    for key, name in imported_classes(scenario):
+    for key, name in _imported_classes(scenario):
         # A run's folder may be someone else's, so it alone must not decide what is imported.
         if source is None and not any(name in given for given in assignments):
             raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
-    # Inline runs and runs of processes keep different checkpoints.
-    was_inline = not run.genesis.exists()
-    if runtime is None:
-        stock = scenario.runtime.rounds == "stock"
-        runtime = RuntimeName("flower" if stock else "inline" if was_inline else "local")
-    if (runtime == RuntimeName.INLINE) != was_inline and run.metrics.exists():
-        began = "inline" if was_inline else "local or flower"
-        raise InputError(f"The run in {out} can only be resumed with --runtime {began}.")
-    return Request(scenario, out, runtime, resume=True)
+    if run.genesis.exists() and not (run.members.exists() or run.summary.exists()):
+        raise InputError(
+            f"The run in {out} has no results yet, and its keys are with its hosts or containers. "
+            "Let it finish there. After `edgefed deploy`, copy the hosts' results into this folder."
+        )
+    return Request(scenario, out, _runtime_to_resume(run, scenario, runtime), resume=True)
 
 
-def imported_classes(scenario: Scenario) -> list[tuple[str, str]]:
+def _runtime_to_resume(run: RunFiles, scenario: Scenario, asked: RuntimeName | None) -> RuntimeName:
+    """Inline runs and runs of processes keep different checkpoints, and only one a ledger."""
+    if run.genesis.exists():
+        possible = [RuntimeName.LOCAL, RuntimeName.FLOWER]
+    elif run.metrics.exists():
+        possible = [RuntimeName.INLINE]
+    else:  # stopped before it had begun
+        possible = list(RuntimeName)
+    if asked and asked not in possible:
+        raise InputError(
+            f"The run in {run.path} can only be resumed with --runtime {' or '.join(possible)}."
+        )
+    return asked or (RuntimeName.FLOWER if scenario.runtime.rounds == "stock" else possible[0])
+
+
+def resume_command(request: Request) -> str:
+    """What the user types to carry on with this run."""
+    words = ["edgefed", "run", "--resume", "--out", str(request.out)]
+    if request.runtime != RuntimeName.LOCAL:
+        words.append(f"--runtime={request.runtime}")
+    words += [f"--set={key}={name}" for key, name in _imported_classes(request.scenario)]
+    return shlex.join(words)
+
+
+def _imported_classes(scenario: Scenario) -> list[tuple[str, str]]:
     """The keys that name a user's own module:Class, with those names."""
     named = {
         "policy": scenario.policy,
