@@ -1,5 +1,7 @@
 """Runs that lose a process in mid-round."""
 
+from signal import SIGKILL, SIGTERM
+
 import pytest
 
 from edgefed.inline import simulate
@@ -23,12 +25,19 @@ def assert_as_if_undisturbed(out, summary, undisturbed):
 
 
 @pytest.mark.parametrize(
-    ("victim", "round_number"), [("cloud", 3), ("ledger", 3), ("cloud", 7), ("node-2", 7)]
+    ("victim", "round_number", "blow"),
+    [
+        ("cloud", 3, SIGKILL),
+        ("ledger", 3, SIGKILL),
+        ("ledger", 3, SIGTERM),
+        ("cloud", 7, SIGKILL),
+        ("node-2", 7, SIGKILL),
+    ],
 )
-def test_a_killed_process_changes_nothing(tmp_path, undisturbed, victim, round_number):
+def test_a_killed_process_changes_nothing(tmp_path, undisturbed, victim, round_number, blow):
     """Round 7 is the evaluation, which is played again if a node drops out of it."""
     with paused_run(tmp_path, SMALL, round_number) as live:
-        live.process(victim).kill()
+        live.process(victim).send_signal(blow)
         wait_for(lambda: live.events("process restarted"), "the restart")
         live.release()
         assert_as_if_undisturbed(tmp_path, live.finish(), undisturbed)

@@ -63,13 +63,13 @@ def _start(member: Member, fleet_address: str, supervisor: Supervisor) -> str:
     """Start the member's processes, and name the one that ends with the run."""
     name = member.keys.name
     if name == LEDGER:
-        supervisor.start(LEDGER, partial(serve_member, member))
+        supervisor.start_service(LEDGER, partial(serve_member, member))
         supervisor.start("lookout", partial(await_end_of_run, member))
         return "lookout"
     if name == CLOUD:
         find_nginx()
         superlink = start_cloud(member, supervisor, APPS)
-        supervisor.start("gate", gate(member, fleet_address, superlink))
+        supervisor.start_service("gate", gate(member, fleet_address, superlink))
     else:
         supervisor.start(name, partial(serve_node, member, fleet_address))
     return name

@@ -51,7 +51,7 @@ def start_local(world: World, run: RunFolder, supervisor: Supervisor) -> None:
     members = loopback_members(world, run)
     ledger = members.pop(LEDGER)
     create_ledger(run.ledger, ledger.genesis, ledger.keys)  # so that any Ctrl-C leaves one
-    supervisor.start(LEDGER, partial(serve_member, ledger))
+    supervisor.start_service(LEDGER, partial(serve_member, ledger))
     # Loaded here, the compiled rules are shared by every fork. Evaluation, because a process
     # that has run torch's autograd cannot fork on a machine with a GPU.
     node = members["node-0"]

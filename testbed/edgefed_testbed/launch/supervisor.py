@@ -34,6 +34,7 @@ class Supervisor:
         self._folder, self._ids_file = folder, ids_file or folder.path / "processes.json"
         self._jobs: dict[str, Callable[[], object]] = {}
         self._running: dict[str, BaseProcess] = {}
+        self._services: set[str] = set()
         self._restarts: Counter[str] = Counter()
         # Only the launcher holds the writing end, so its death, however sudden, closes the pipe.
         self._lifeline, self._lifeline_end = os.pipe()
@@ -63,6 +64,11 @@ class Supervisor:
         ids = {name: process.pid for name, process in self._running.items()}
         write_atomically(self._ids_file, json.dumps(ids).encode())
 
+    def start_service(self, name: str, job: Callable[[], object]) -> None:
+        """Start a job that has no end of its own. A clean exit is its answer to SIGTERM."""
+        self._services.add(name)
+        self.start(name, job)
+
     def is_running(self, name: str) -> bool:
         return name in self._running
 
@@ -73,13 +79,15 @@ class Supervisor:
             if process.exitcode is None:
                 continue
             _kill_group(self._running.pop(name))
-            if process.exitcode < 0 and self._restarts[name] < MAX_RESTARTS:
-                self._restarts[name] += 1
-                cause = f"{name} was killed by {signal.Signals(-process.exitcode).name}"
-                self._folder.add_event("process restarted", member=name, cause=cause)
-                self.start(name, self._jobs[name])
-            elif process.exitcode:
-                raise RunError(self._failure(name, process.exitcode))
+            code = process.exitcode
+            if code == 0 and name not in self._services:
+                continue
+            if code > 0 or self._restarts[name] == MAX_RESTARTS:
+                raise RunError(self._failure(name, code))
+            self._restarts[name] += 1
+            fate = f"killed by {signal.Signals(-code).name}" if code else "told to stop"
+            self._folder.add_event("process restarted", member=name, cause=f"{name} was {fate}")
+            self.start(name, self._jobs[name])
 
     def _failure(self, name: str, exit_code: int) -> str:
         log = self._folder.log(name)

@@ -16,7 +16,7 @@ def start_flower(world: World, run: RunFolder, supervisor: Supervisor) -> None:
     """Start every member on loopback. The run is over when the process named `cloud` ends."""
     issue_supernode_keys(run, world.nodes)
     ledger, cloud, *nodes = loopback_members(world, run).values()
-    supervisor.start(LEDGER, partial(serve_member, ledger))
+    supervisor.start_service(LEDGER, partial(serve_member, ledger))
     superlink = start_cloud(cloud, supervisor, APPS)
     for node in nodes:
         supervisor.start(node.keys.name, partial(serve_node, node, superlink))

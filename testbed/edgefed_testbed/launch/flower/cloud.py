@@ -46,6 +46,6 @@ def start_cloud(member: Member, supervisor: Supervisor, apps: Mapping[str, str])
             start_run(address, authority, admitted_keys(member.folder), apps, wait_s)
             host_app(member, executor)
 
-    supervisor.start(SUPERLINK, superlink)
+    supervisor.start_service(SUPERLINK, superlink)
     supervisor.start(CLOUD, serve)
     return address
