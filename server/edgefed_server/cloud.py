@@ -20,7 +20,7 @@ from edgefed_server.broker import Broker
 from edgefed_server.floor import RoundAbandoned
 from edgefed_server.grid import ResidentGrid, RoundGrid
 from edgefed_server.service import CloudService
-from edgefed_server.strategy import ContributionStrategy
+from edgefed_server.strategy import ContributionStrategy, EvaluationIncomplete
 from edgefed_server.superlink import StockGrid, summon_nodes
 
 T = TypeVar("T")
@@ -99,7 +99,9 @@ class Cloud:
             except RoundAbandoned as error:
                 number, now_s = federation.next_round.number, time.monotonic()
                 self._run.add_event("round abandoned", round=number, cause=str(error))
-                if now_s - first_failure_s.setdefault(number, now_s) > runtime.wait_s:
+                if isinstance(error, EvaluationIncomplete):
+                    first_failure_s.pop(number, None)
+                elif now_s - first_failure_s.setdefault(number, now_s) > runtime.wait_s:
                     raise self._no_quorum(list(self._broker.last_present)) from error
                 self._everyone_due = True
                 self._wait(asyncio.sleep(RETRY_PAUSE_S))

@@ -23,6 +23,10 @@ from edgefed_server.floor import RoundAbandoned
 EVALUATION_TRIES = 3
 
 
+class EvaluationIncomplete(RoundAbandoned):
+    """It had its quorum, so it does not count against the cloud's patience."""
+
+
 class ContributionStrategy(Strategy):
     """Aggregates by the scenario's rule, and checkpoints the cloud after every round."""
 
@@ -80,7 +84,7 @@ class ContributionStrategy(Strategy):
         updates = self._updates(replies)
         self._evaluations += 1
         if len(updates) < self._invited and self._evaluations < EVALUATION_TRIES:
-            raise RoundAbandoned("a node dropped out of the evaluation")
+            raise EvaluationIncomplete("a node dropped out of the evaluation")
         metrics = self._finish_round(updates)
         self._run.finish(self.federation)
         return metrics

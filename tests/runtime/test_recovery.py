@@ -43,6 +43,17 @@ def test_a_killed_process_changes_nothing(tmp_path, undisturbed, victim, round_n
         assert_as_if_undisturbed(tmp_path, live.finish(), undisturbed)
 
 
+def test_an_evaluation_longer_than_the_clouds_patience_may_break_twice(tmp_path, undisturbed):
+    with paused_run(tmp_path, SMALL | {"runtime.wait_s": 15}, 7) as live:
+        # The hold stays, so that each of these two tries lasts for the whole of `wait_s`.
+        for tries in (1, 2):
+            live.process("node-2").kill()
+            wait_for(lambda n=tries: len(live.events("held")) > n or live.launcher.poll(), "a try")
+        live.release()
+        assert_as_if_undisturbed(tmp_path, live.finish(), undisturbed)
+    assert len(live.events("round abandoned")) == 2
+
+
 def test_a_killed_node_rejoins_and_only_its_last_slot_is_void(tmp_path):
     with paused_run(tmp_path, SMALL | {"training.rounds": 12}, 3) as live:
         live.process("node-1").kill()
