@@ -51,7 +51,7 @@ class Reader:
 
 def ledger_path(source: Path) -> Path:
     """The ledger in a run's folder, or the file itself."""
-    return source if source.is_file() else RunFiles(source).ledger
+    return RunFiles(source).ledger if source.is_dir() else source
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from edgefed.contracts import BUILT_IN, FULL_Q, Contract, load_contract
 from edgefed.errors import InputError
+from edgefed.runfiles import RunFiles
 from edgefed.scenario import MAX_NEIGHBOURS, MAX_NODES, MAX_REPLICAS
 from edgefed.schedule import Phase, schedule_round
 from edgefed.topology import NOBODY
@@ -133,7 +134,9 @@ def make_genesis(world: World, public_keys: Mapping[str, bytes]) -> Genesis:
     return Genesis(_terms(world, public_keys[LEDGER], node_keys).model_dump_json().encode())
 
 
-def load_genesis(path: Path) -> Genesis:
+def load_genesis(source: Path) -> Genesis:
+    """From its file, or from the folder of a run or a member."""
+    path = RunFiles(source).genesis if source.is_dir() else source
     try:
         return Genesis(path.read_bytes(), path)
     except OSError as error:

@@ -154,7 +154,9 @@ def test_a_changed_trade_fails_verify_and_names_the_slot(run, tmp_path, edgefed)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("verify nowhere", "There is no ledger at"),
+        ("verify nowhere", "There is no ledger at nowhere. "),
+        ("verify .", "There is no ledger at ledger.sqlite. "),
+        ("verify RUN --genesis .", "Cannot read the genesis genesis.json"),
         ("verify RUN --checkpoint nowhere", "There is no checkpoint"),
         ("verify RUN --genesis mine.csv", "not an edgefed genesis"),
         ("verify mine.csv", "not an edgefed ledger"),

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from edgefed.errors import InputError
-from edgefed.runfiles import RunFiles
 from edgefed_testbed.cli.ledger.options import Source, refuse_to_overwrite
 from edgefed_testbed.cli.options import AsJson
 
@@ -51,8 +50,7 @@ def check(
 
     if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
         raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")
-    terms = load_genesis(RunFiles(genesis).genesis if genesis.is_dir() else genesis)
-    proven = check_receipt(receipt.read_bytes(), terms)
+    proven = check_receipt(receipt.read_bytes(), load_genesis(genesis))
     typer.echo(json.dumps(proven) if as_json else f"The receipt is genuine.\n{_describe(proven)}")
 
 
