@@ -32,8 +32,9 @@ class RunFolder(RunFiles):
 
     def read_events(self) -> list[dict[str, Any]]:
         text = self.events.read_text(encoding="utf-8") if self.events.exists() else ""
-        # A line without its end is still being written.
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        # A line without its end is still being written. After a full disk it never gets one, so
+        # each event is read from its own start.
+        return [json.loads(line[line.rfind('{"time_s"') :]) for line in text.split("\n")[:-1]]
 
     def add_round(self, record: RoundRecord) -> None:
         with self.metrics.open("a", newline="", encoding="utf-8") as file:

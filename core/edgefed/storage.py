@@ -45,11 +45,12 @@ def load_arrays(path: Path, kind: str) -> tuple[Arrays, dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("edgefed", "{}"))
+            # First, since another program's file may be huge, or of types that NumPy lacks.
+            if header.get("kind") != kind:
+                raise InputError(f"{path} is not an edgefed {kind}.")
+            if header["version"] > FORMAT_VERSION:
+                raise InputError(f"{path} has format version {header['version']}. Upgrade edgefed.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, ValueError, safetensors.SafetensorError) as error:
         raise InputError(f"Cannot read the {kind} in {path}: {error}.") from error
-    if header.get("kind") != kind:
-        raise InputError(f"{path} is not an edgefed {kind}.")
-    if header["version"] > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {header['version']}. Upgrade edgefed.")
     return arrays, header["notes"]
