@@ -55,7 +55,6 @@ class Cloud:
 
     async def _start(self) -> None:
         member, runtime = self._member, self._scenario.runtime
-        member.out.mkdir(parents=True, exist_ok=True)
         self._ledger = LedgerClient(
             member.ledger_address, member.keys, member.genesis, runtime.wait_s
         )

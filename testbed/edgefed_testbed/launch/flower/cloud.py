@@ -6,15 +6,8 @@ from edgefed_protocol.flower_http import start_run
 from edgefed_protocol.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
 from edgefed_protocol.member import Member
 from edgefed_testbed.launch.flower.admission import admitted_keys
-from edgefed_testbed.launch.flower.programs import (
-    LOOPBACK,
-    flower_home,
-    host_app,
-    new_secret,
-    program,
-    superexec,
-)
-from edgefed_testbed.launch.supervisor import Supervisor, free_ports
+from edgefed_testbed.launch.flower.programs import flower_home, host_app, make_programs
+from edgefed_testbed.launch.supervisor import Supervisor
 
 SUPERLINK = "superlink"
 APPS = {"serverapp": "edgefed_server.app:app", "clientapp": "edgefed_node.app:app"}
@@ -25,26 +18,23 @@ def start_cloud(member: Member, supervisor: Supervisor, apps: Mapping[str, str])
 
     That is always on loopback: whoever reaches its Control API can run code on every node.
     """
-    [port], secret, authority = free_ports(1), new_secret(member), member.folder / CA_FILE
-    superlink = program(
-        member,
-        "flower-superlink",
-        *("--host", LOOPBACK, "--port", port),
+    authority, wait_s = member.folder / CA_FILE, member.world.scenario.runtime.wait_s
+    options = [
         *("--ssl-ca-certfile", authority),
         *("--ssl-certfile", member.folder / CERTIFICATE_FILE),
         *("--ssl-keyfile", member.folder / TLS_KEY_FILE),
         "--enable-supernode-auth",
-        # With these two, the nodes' ids and the ServerApp outlive a SuperLink that is killed.
+        # With this and a SuperExec apart, the nodes' ids and the ServerApp outlive a SuperLink.
         *("--database", flower_home(member) / "superlink.sqlite"),
-        *("--isolation", "process", "--superexec-auth-secret-file", secret),
+    ]
+    address, superlink, superexec = make_programs(
+        member, "flower-superlink", options, ["--root-certificates", authority]
     )
-    executor = superexec(member, port, secret, "--root-certificates", authority)
-    address, wait_s = f"{LOOPBACK}:{port}", member.world.scenario.runtime.wait_s
 
     def serve() -> None:
         if not member.run.summary.exists():
             start_run(address, authority, admitted_keys(member.folder), apps, wait_s)
-            host_app(member, executor)
+            host_app(member, superexec)
 
     supervisor.start_service(SUPERLINK, superlink)
     supervisor.start(CLOUD, serve)

@@ -9,15 +9,7 @@ from edgefed_protocol.outcome import reporting
 from edgefed_protocol.reaching import await_end
 from edgefed_protocol.tls import open_channel
 from edgefed_testbed.launch.flower.admission import SUPERNODE_KEY_FILE, load_supernode_key
-from edgefed_testbed.launch.flower.programs import (
-    LOOPBACK,
-    flower_home,
-    host_app,
-    new_secret,
-    program,
-    superexec,
-)
-from edgefed_testbed.launch.supervisor import free_ports
+from edgefed_testbed.launch.flower.programs import flower_home, host_app, make_programs
 
 
 def serve_node(member: Member, fleet_address: str) -> None:
@@ -26,19 +18,13 @@ def serve_node(member: Member, fleet_address: str) -> None:
     key, id_file = load_supernode_key(member.folder), flower_home(member) / "node-id"
     release_lease(fleet_address, authority, key, id_file, runtime.wait_s)
 
-    [port], secret = free_ports(1), new_secret(member)
-    jobs = [
-        program(
-            member,
-            "flower-supernode",
-            *("--superlink", fleet_address, "--root-certificates", authority),
-            *("--auth-supernode-private-key", member.folder / SUPERNODE_KEY_FILE),
-            *("--host", LOOPBACK, "--port", port),
-            *("--isolation", "process", "--superexec-auth-secret-file", secret),
-        ),
-        # No TLS on this loopback hop, as a node's certificate is not valid for a server.
-        superexec(member, port, secret, "--insecure"),
+    options = [
+        *("--superlink", fleet_address, "--root-certificates", authority),
+        *("--auth-supernode-private-key", member.folder / SUPERNODE_KEY_FILE),
     ]
+    # No TLS on the SuperExec's loopback hop, as a node's certificate is not valid for a server.
+    programs = make_programs(member, "flower-supernode", options, ["--insecure"])
+    jobs = [programs.server, programs.superexec]
     if runtime.rounds == "stock":  # no handler stays to hear of the end
         jobs.append(partial(_report_end, member))
     host_app(member, *jobs)

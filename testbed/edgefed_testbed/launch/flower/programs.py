@@ -6,19 +6,21 @@ import secrets
 import signal
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import distribution
 from multiprocessing.connection import wait
 from pathlib import Path
+from typing import NamedTuple
 
 from edgefed.errors import RunError
 from edgefed_protocol.keys import write_secret
 from edgefed_protocol.member import Member
 from edgefed_protocol.outcome import FAILED, FINISHED, PIPE_VARIABLE, STARTED
+from edgefed_testbed.launch.supervisor import free_ports
 
 Job = Callable[[], object]
 
-LOOPBACK = "127.0.0.1"
+_LOOPBACK = "127.0.0.1"
 
 
 def flower_home(member: Member) -> Path:
@@ -28,14 +30,33 @@ def flower_home(member: Member) -> Path:
     return home
 
 
-def new_secret(member: Member) -> Path:
-    """Only a SuperExec that can read this file is given tasks by the member's Runtime API."""
-    path = flower_home(member) / "superexec.key"
-    write_secret(path, secrets.token_bytes(32))
-    return path
+class Programs(NamedTuple):
+    address: str  # of the server's APIs
+    server: Job  # a SuperLink or a SuperNode
+    superexec: Job  # starts the apps that the server hands it
 
 
-def program(member: Member, name: str, *arguments: object) -> Job:
+def make_programs(
+    member: Member,
+    server: str,
+    server_options: Sequence[object],
+    superexec_options: Sequence[object],
+) -> Programs:
+    """Flower's command `server` on a free loopback port, and a SuperExec of its own."""
+    [port], secret = free_ports(1), flower_home(member) / "superexec.key"
+    # Only a SuperExec that can read this file is given tasks by the server's Runtime API.
+    write_secret(secret, secrets.token_bytes(32))
+    address, paired = f"{_LOOPBACK}:{port}", ("--superexec-auth-secret-file", secret)
+    listening = "--host", _LOOPBACK, "--port", port, "--isolation", "process"
+    calling = "--runtime-api-address", address
+    return Programs(
+        address,
+        _program(member, server, *listening, *paired, *server_options),
+        _program(member, "flower-superexec", *calling, *paired, *superexec_options),
+    )
+
+
+def _program(member: Member, name: str, *arguments: object) -> Job:
     """One of Flower's commands, to run in a fork. It is imported now, once for all forks."""
     main = distribution("flwr").entry_points[name].load()
 
@@ -45,16 +66,6 @@ def program(member: Member, name: str, *arguments: object) -> Job:
         main()
 
     return run
-
-
-def superexec(member: Member, port: int, secret: Path, *security: object) -> Job:
-    return program(
-        member,
-        "flower-superexec",
-        *("--runtime-api-address", f"{LOOPBACK}:{port}"),
-        *("--superexec-auth-secret-file", secret),
-        *security,
-    )
 
 
 def _flower_environment(member: Member) -> dict[str, str]:
