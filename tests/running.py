@@ -12,7 +12,9 @@ import psutil
 
 from edgefed.runfolder import RunFolder
 
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+# Added to the caller's path, which may be what selects the code under test.
+_PATH = filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")])
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join(_PATH)}
 SMALL = {
     "policy": "toy_policies:Counting",
     "network.nodes": 3,
