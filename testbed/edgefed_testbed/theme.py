@@ -10,6 +10,7 @@ PALETTE = [
     *("#882255", "#999933", "#332288", "#999999"),
 ]
 GREY = "#8a94a0"
+NAME_LIMIT_PX = 480  # a swept value ends a name, so cutting it short makes two look alike
 COST_TITLE = "Cost per node and slot"
 SHAPES = ["circle", "square", "triangle-up", "diamond", "triangle-down", "cross"]
 THEME: dict[str, Any] = {
@@ -26,6 +27,6 @@ THEME: dict[str, Any] = {
         "domainColor": "#888888",
         "tickColor": "#888888",
     },
-    "legend": {"labelFontSize": 12, "titleFontWeight": "normal", "labelLimit": 260},
+    "legend": {"labelFontSize": 12, "titleFontWeight": "normal", "labelLimit": NAME_LIMIT_PX},
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "title": None},
 }

@@ -10,7 +10,7 @@ import vl_convert
 from edgefed.storage import write_atomically
 from edgefed.tables.writer import csv_text
 from edgefed_testbed.experiments.intervals import Row
-from edgefed_testbed.theme import THEME
+from edgefed_testbed.theme import NAME_LIMIT_PX, THEME
 
 MOST_MARKED_POINTS = 15
 
@@ -59,7 +59,7 @@ def bar_chart(rows: Sequence[Row], value: Axis, series: str) -> alt.LayerChart:
     """A bar for each value of `series`, with a whisker from `low` to `high` if there is one."""
     names = [row[series] for row in rows]
     base = alt.Chart(alt.InlineData(values=list(rows))).encode(
-        alt.Y(f"{series}:N", title=None, sort=names).axis(labelLimit=260)
+        alt.Y(f"{series}:N", title=None, sort=names).axis(labelLimit=NAME_LIMIT_PX)
     )
     colour = alt.Color(f"{series}:N", scale=alt.Scale(domain=names), legend=None)
     layers = [base.mark_bar().encode(alt.X(f"{value.field}:Q", title=value.title), colour)]

@@ -14,6 +14,8 @@ from edgefed_testbed.report.marks import chart
 from edgefed_testbed.report.page import Card, Page, Section, Spec, Tile
 from edgefed_testbed.report.records import spans
 
+SHORT_NAME_LETTERS = 24
+
 Entries = dict[str, dict[str, Any]]  # by label
 
 
@@ -33,12 +35,15 @@ def comparison_page(folder: Path) -> Page:
     costs.pop("config", None)
     served = [row for name, each in entries.items() for row in marks.served_rows(each, policy=name)]
     bars = marks.served_stack("bar", marks.name_axis("policy", entries), along="x")
+    # Long names would squeeze two charts side by side, and cut off the legend.
+    columns = 12 if max(map(len, entries)) > SHORT_NAME_LETTERS else 6
     cards = [
-        Card("Cost in the evaluation", spread, costs),
+        Card("Cost in the evaluation", spread, costs, columns=columns),
         Card(
             "How requests were served",
             "In the evaluation, as the mean over seeds.",
             chart(served, bars, height=height),
+            columns=columns,
         ),
         Card(
             "Figures",

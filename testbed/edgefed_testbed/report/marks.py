@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from edgefed_testbed.report.page import Spec
-from edgefed_testbed.theme import AMBER, BLUE, COST_TITLE, GREEN, ORANGE, PINK, SKY
+from edgefed_testbed.theme import AMBER, BLUE, COST_TITLE, GREEN, NAME_LIMIT_PX, ORANGE, PINK, SKY
 
 DIVERGING = [ORANGE, "#f4f4f2", BLUE]
 HEIGHT = 250
@@ -51,7 +51,7 @@ def node_axis(nodes: int) -> Spec:
 
 
 def name_axis(field: str, names: Iterable[str]) -> Spec:
-    axis = {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": 240}
+    axis = {"ticks": False, "domain": False, "labelPadding": 6, "labelLimit": NAME_LIMIT_PX}
     return {"field": field, "type": "nominal", "title": None, "sort": list(names), "axis": axis}
 
 
