@@ -1,9 +1,11 @@
+import math
+
 import numpy as np
 import pytest
 
 from edgefed.access.caching import CachingConstants, caching_problem, draw_cell
 from edgefed.access.exact import solve_exactly
-from edgefed.access.learners import local_probability, pull_arms
+from edgefed.access.learners import pull_arms
 from edgefed.access.methods import LEARNERS
 from edgefed.access.scoring import charges
 
@@ -41,6 +43,19 @@ def test_a_frozen_learner_keeps_its_table_and_hits_never_send(name):
     frozen = learner.play(slots, rng, learn=False)
     assert (learner.table == table).all()
     assert not ((learning | frozen) & ~slots.has_task).any()
+
+
+def local_probability(alpha1, beta1, alpha2, beta2):
+    """The chance that BLA's local arm draws higher than its offload arm (Eq. 32)."""
+
+    def log_beta(a, b):
+        return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
+
+    logs = (
+        log_beta(alpha2 + i, beta1 + beta2) - log_beta(1 + i, beta1) - math.log(beta1 + i)
+        for i in range(alpha1)
+    )
+    return sum(math.exp(log - log_beta(alpha2, beta2)) for log in logs)
 
 
 @pytest.mark.parametrize(("counts", "chance"), [((2, 1, 1, 1), 2 / 3), ((3, 2, 2, 3), 53 / 70)])

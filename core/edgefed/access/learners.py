@@ -80,19 +80,6 @@ class Saq(Learner):
         )
 
 
-def local_probability(alpha1: int, beta1: int, alpha2: int, beta2: int) -> float:
-    """The chance that BLA's local arm draws higher than its offload arm (Eq. 32)."""
-
-    def log_beta(a: int, b: int) -> float:
-        return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
-
-    logs = (
-        log_beta(alpha2 + i, beta1 + beta2) - log_beta(1 + i, beta1) - math.log(beta1 + i)
-        for i in range(alpha1)
-    )
-    return sum(math.exp(log - log_beta(alpha2, beta2)) for log in logs)
-
-
 @compiled
 def pull_arms(arms: np.ndarray, rng: np.random.Generator, sampling: bool) -> bool:
     """Whether the offload arm beats the local arm: by a draw from each, or by their means."""
