@@ -243,7 +243,7 @@ def load_scenario(source: str | Path = "paper", assignments: Iterable[str] = ())
     if not document:
         raise InputError(f"{source} holds no settings. For the defaults, use the preset 'paper'.")
     _anchor_paths(document, path.parent)
-    for assignment in assignments:
+    for assignment in [assignments] if isinstance(assignments, str) else assignments:
         assign(document, *parse_assignment(assignment))
     _anchor_paths(document, Path.cwd())
     return validate(Scenario, document, f"scenario {source}")

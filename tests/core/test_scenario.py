@@ -75,3 +75,7 @@ def test_python_can_change_what_the_command_line_can(tmp_path):
 
 def test_a_file_name_may_start_with_a_tilde():
     assert load_scenario("paper", ["trace.path=~$log.csv"]).trace.path.endswith("/~$log.csv")
+
+
+def test_one_assignment_needs_no_list():
+    assert load_scenario("paper", "seed=3").seed == 3
