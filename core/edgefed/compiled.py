@@ -7,10 +7,15 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 def compiled(function: Function) -> Function:
-    """Compile on first use and cache on disk. Indices are not checked: validate them first."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    """Compile on first use and cache on disk. Indices are not checked: validate them first.
+
+    Prefer plain loops: copying into a slice, or indexing by an array, takes seconds to compile.
+    """
+    return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -19,10 +24,4 @@ def inlined(function: Function) -> Function:
     Otherwise each call counts references to every array it is given, which costs more than
     most helpers do.
     """
-    options: dict[str, Any] = {
-        "cache": True,
-        "error_model": "numpy",
-        "forceinline": True,
-        "_nrt": False,
-    }
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))

@@ -116,8 +116,10 @@ def _replay(
 ) -> tuple[np.ndarray, np.ndarray]:
     begins, ends = np.searchsorted(slots, wanted_slots), np.searchsorted(slots, wanted_slots + 1)
     starts = np.zeros(len(wanted_slots) + 1, np.int64)
-    starts[1:] = np.cumsum(ends - begins)
+    for replica in range(len(wanted_slots)):
+        starts[replica + 1] = starts[replica] + ends[replica] - begins[replica]
     arrivals = np.empty(starts[-1], np.int64)
     for replica in range(len(wanted_slots)):
-        arrivals[starts[replica] : starts[replica + 1]] = tasks[begins[replica] : ends[replica]]
+        for i, task in enumerate(tasks[begins[replica] : ends[replica]]):
+            arrivals[starts[replica] + i] = task
     return starts, arrivals

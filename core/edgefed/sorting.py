@@ -10,10 +10,14 @@ _COUNTING_UP_TO = 128
 
 @compiled
 def argsort_into(order: np.ndarray, values: np.ndarray) -> None:
-    """Start `order` with the indices that sort `values` upwards. Ties keep their order."""
+    """Start `order` with the indices that sort `values` upwards. Ties keep their order.
+
+    Give it float64 values: each other type takes seconds to compile.
+    """
     count = len(values)
     if count > _COUNTING_UP_TO:
-        order[:count] = np.argsort(values, kind="mergesort")
+        for place, i in enumerate(np.argsort(values, kind="mergesort")):
+            order[place] = i
         return
     order[:count] = -1
     for i in range(count):

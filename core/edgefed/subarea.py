@@ -181,7 +181,8 @@ def _replica_totals(
 ) -> tuple[np.ndarray, np.ndarray]:
     total, reward = np.empty(len(starts) - 1), np.empty(len(starts) - 1)
     for replica in range(len(total)):
-        begin, end = starts[replica], starts[replica + 1]
-        total[replica] = cost[begin:end].sum()
-        reward[replica] = LATE_REWARD if late[begin:end].any() else np.exp(-total[replica])
+        summed, any_late = 0.0, False
+        for i in range(starts[replica], starts[replica + 1]):
+            summed, any_late = summed + cost[i], any_late | late[i]
+        total[replica], reward[replica] = summed, LATE_REWARD if any_late else np.exp(-summed)
     return total, reward

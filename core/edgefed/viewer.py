@@ -48,7 +48,7 @@ def _list_rows(
     most = len(arrivals) + len(cache)
     starts = np.zeros(len(cache_starts), np.int64)
     counts, flags = np.empty((7, most), np.int64), np.empty((2, most), np.bool_)
-    words, by_word = np.empty(most + 1, np.uint32), np.empty(most, np.int64)
+    words, by_word = np.empty(most + 1, np.float64), np.empty(most, np.int64)
     kinds, row, heard = len(notes), np.uint64(0), 0
     for replica in range(len(starts) - 1):
         first_heard = heard
@@ -67,7 +67,7 @@ def _list_rows(
 
         argsort_into(by_word, words[:used])
         for place in by_word[:used]:
-            word = words[place]
+            word = np.uint32(words[place])
             bits, marks[word] = marks[word], 0
             while bits:
                 task = 64 * word + np.int64(trailing_zeros(bits))

@@ -87,7 +87,8 @@ def _sort_rows(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     nodes = len(lengths)
     row_starts, ends = np.empty((nodes, replicas + 1), np.uint32), np.cumsum(lengths)
-    row_starts[:, 0] = ends - lengths
+    for node in range(nodes):
+        row_starts[node, 0] = ends[node] - lengths[node]
     want_starts, copy_starts = np.zeros(replicas + 1, np.uint32), np.zeros(replicas + 1, np.uint32)
     cell, terms = np.empty(len(rows), np.uint64), np.empty((2, len(rows)), np.int64)
     wanted = copies = np.uint64(0)

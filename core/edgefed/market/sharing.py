@@ -62,7 +62,7 @@ def _share(
                 holders |= np.uint64(offer != _NO_OFFER) << np.uint64(place)
                 lowest = min(offer | place, lowest)
             if has_credit[replica, buyer] and holders:
-                want.seller = neighbours[buyer, lowest & (1 << _PLACE_BITS) - 1]
+                want.seller = neighbours[buyer, lowest & (2**_PLACE_BITS - 1)]
                 copy = copy_after[task, want.seller] - 1
                 want.seller_q, want.candidates = copy_q[copy], holders
                 outcome.outcome, outcome.price = SHARED, prices[copy]

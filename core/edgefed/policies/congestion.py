@@ -37,15 +37,21 @@ class Congestion:
         self, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
     ) -> AddedCosts:
         """`at_home` and `sent` mark the rows that load the CPU and the link."""
-        return AddedCosts(*_added_costs(self._table, replica, task, at_home, sent))
+        loads, added = np.zeros((replica.max(initial=0) + 1, 2)), np.empty((2, len(task)))
+        _add_up(self._table, replica, task, at_home, sent, loads, added)
+        return AddedCosts(*added)
 
 
 @compiled
-def _added_costs(
-    table: np.ndarray, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
-) -> np.ndarray:
-    added = np.empty((2, len(task)))
-    loads = np.zeros((replica.max() + 1 if len(task) else 0, 2))
+def _add_up(
+    table: np.ndarray,
+    replica: np.ndarray,
+    task: np.ndarray,
+    at_home: np.ndarray,
+    sent: np.ndarray,
+    loads: np.ndarray,
+    added: np.ndarray,
+) -> None:
     for i in range(len(task)):
         loads[replica[i], 0] += at_home[i] * table[task[i], 0]
         loads[replica[i], 1] += sent[i] * table[task[i], 1]
@@ -53,4 +59,3 @@ def _added_costs(
         home, link, price = table[task[i], 0], table[task[i], 1], table[task[i], 2]
         added[0, i] = home * (home + 2 * (loads[replica[i], 0] - at_home[i] * home))
         added[1, i] = link * (link + 2 * (loads[replica[i], 1] - sent[i] * link)) + price
-    return added

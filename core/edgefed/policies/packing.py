@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.compiled import compiled, inlined
 from edgefed.sorting import argsort_into
 
 _CORE_EACH_SIDE = 7
@@ -21,40 +21,45 @@ def pack(
     The margin is zero where every row fits.
     """
     keep, margin = np.zeros(len(worth), np.bool_), np.zeros(len(starts) - 1)
-    order = np.empty(len(worth), np.int64)
+    falling, order = -worth, np.empty(len(worth), np.int64)
     for replica in range(len(margin)):
         begin, end = starts[replica], starts[replica + 1]
-        rows = begin + np.flatnonzero(bits[begin:end] <= cache_bits)
-        argsort_into(order, -worth[rows])
-        rows = rows[order[: len(rows)]]
-        fitting = np.searchsorted(np.cumsum(bits[rows]), cache_bits, side="right")
-        if fitting == len(rows):
-            keep[rows] = True
-            continue
-        margin[replica] = worth[rows[fitting]]
-        sure = rows[: max(fitting - _CORE_EACH_SIDE, 0)]
-        core = rows[len(sure) : fitting + _CORE_EACH_SIDE]
-        keep[sure] = True
-        keep[core] = _knapsack(worth[core], bits[core], cache_bits - bits[sure].sum())
+        argsort_into(order, falling[begin:end])
+        count = fitting = all_bits = 0
+        for place in range(end - begin):
+            i = begin + order[place]
+            if bits[i] <= cache_bits:
+                order[count], count, all_bits = i, count + 1, all_bits + bits[i]
+                fitting += all_bits <= cache_bits
+        sure, free_bits = fitting, cache_bits
+        if fitting < count:
+            margin[replica], sure = worth[order[fitting]], max(fitting - _CORE_EACH_SIDE, 0)
+        for i in order[:sure]:
+            keep[i], free_bits = True, free_bits - bits[i]
+        core = order[sure : min(fitting + _CORE_EACH_SIDE, count)]
+        taken = _knapsack(core, worth, bits, free_bits)
+        for place, i in enumerate(core):
+            keep[i] = (taken >> place) & 1
     return keep, margin
 
 
-@compiled
-def _knapsack(worth: np.ndarray, bits: np.ndarray, free_bits: int) -> np.ndarray:
-    """Depth-first branch and bound, over items in falling order of worth."""
-    taken, best = np.zeros(len(bits), np.bool_), np.zeros(len(bits), np.bool_)
-    value, best_value, i = 0.0, 0.0, 0
+@inlined
+def _knapsack(rows: np.ndarray, worth: np.ndarray, bits: np.ndarray, free_bits: int) -> int:
+    """Depth-first branch and bound, over rows in falling order of worth. Returns a bit for each."""
+    taken = best = place = 0
+    value = best_value = 0.0
     while True:
-        while i < len(bits) and value + free_bits * worth[i] > best_value:
+        while place < len(rows) and value + free_bits * worth[rows[place]] > best_value:
+            i = rows[place]
             if bits[i] <= free_bits:
-                taken[i] = True
+                taken |= 1 << place
                 value, free_bits = value + worth[i] * bits[i], free_bits - bits[i]
-            i += 1
+            place += 1
         if value > best_value:
-            best_value, best[:] = value, taken
-        while i > 0 and not taken[i - 1]:
-            i -= 1
-        if i == 0:
+            best_value, best = value, taken
+        if not taken:
             return best
-        taken[i - 1] = False
-        value, free_bits = value - worth[i - 1] * bits[i - 1], free_bits + bits[i - 1]
+        while not taken & (1 << (place - 1)):
+            place -= 1
+        i, taken = rows[place - 1], taken ^ (1 << (place - 1))
+        value, free_bits = value - worth[i] * bits[i], free_bits + bits[i]

@@ -5,6 +5,7 @@ import numpy as np
 from edgefed.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.policy import Site, View
+from edgefed.sorting import argsort_into
 
 TYPICAL_LINK_BPS = 6e8
 
@@ -39,22 +40,28 @@ def _split(
     cost_per_cycle: float,
     cost_per_bit: float,
 ) -> np.ndarray:
-    offload = np.zeros(len(tasks), np.bool_)
+    offload, rows = np.zeros(len(tasks), np.bool_), np.empty(len(tasks), np.int64)
+    sizes, by_size = np.empty(len(tasks)), np.empty(len(tasks), np.int64)
     for replica in range(len(starts) - 1):
-        if not miss[starts[replica] : starts[replica + 1]].any():
-            continue
-        rows = starts[replica] + np.flatnonzero(miss[starts[replica] : starts[replica + 1]])
-        rows = rows[np.argsort(cycles[tasks[rows]], kind="mergesort")]
+        misses = 0
+        for i in range(starts[replica], starts[replica + 1]):
+            rows[misses], sizes[misses] = i, cycles[tasks[i]]
+            misses += miss[i]
+        argsort_into(by_size, sizes[:misses])
         # Under square-root shares, tasks that share a resource cost (Σ√size)² together.
-        root_cycles, root_bits = 0.0, np.sqrt(input_bits[tasks[rows]]).sum()
-        prices = compute_price[tasks[rows]].sum()
+        root_cycles, root_bits, prices = 0.0, 0.0, 0
+        for j in by_size[:misses]:
+            root_bits += np.sqrt(input_bits[tasks[rows[j]]])
+            prices += compute_price[tasks[rows[j]]]
         lowest, at_home = prices / MICRO + cost_per_bit * root_bits**2, 0
-        for count, task in enumerate(tasks[rows], 1):
+        for place in range(misses):
+            task = tasks[rows[by_size[place]]]
             root_cycles += np.sqrt(cycles[task])
             root_bits -= np.sqrt(input_bits[task])
             prices -= compute_price[task]
             cost = cost_per_cycle * root_cycles**2 + prices / MICRO + cost_per_bit * root_bits**2
             if cost < lowest:
-                lowest, at_home = cost, count
-        offload[rows[at_home:]] = True
+                lowest, at_home = cost, place + 1
+        for j in by_size[at_home:misses]:
+            offload[rows[j]] = True
     return offload
