@@ -1,8 +1,11 @@
 """`edgefed run`, from the checked request to the finished folder."""
 
+import gc
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -24,7 +27,8 @@ WATCH_EVERY_S = 0.25
 
 def launch(request: Request) -> dict[str, Any]:
     """Run what was asked for, and return its summary."""
-    world = resolve_world(request)
+    with _few_collections():
+        world = resolve_world(request)
     with claim_folder(request, world) as run:
         try:
             if not run.summary.exists():
@@ -36,6 +40,18 @@ def launch(request: Request) -> dict[str, Any]:
         # The keys have no more use, and without them the folder is safe to pass on.
         shutil.rmtree(run.members, ignore_errors=True)
     return summary
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """Importing torch makes objects that last, and sifting them takes a sixth of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(*usual)
 
 
 def _play(runtime: RuntimeName, world: World, run: RunFolder) -> None:
