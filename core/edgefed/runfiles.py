@@ -47,6 +47,10 @@ class RunFiles:
         return self.checkpoints("baselines.safetensors")
 
     @property
+    def alone_costs(self) -> Path:
+        return self.checkpoints("alone.safetensors")
+
+    @property
     def hold(self) -> Path:
         """While this file holds a round's number, the broker stops halfway through that round."""
         return self.path / "hold"

@@ -2,9 +2,12 @@
 
 import json
 import shlex
+import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -87,6 +90,16 @@ def test_a_round_is_split_into_computing_waiting_and_communication(finished):
         assert all(row[column] != "" for row in rows)
     # At least 12 cached results of each of 4 replicas, in each of 20 orders, at 21 bytes a row.
     assert all(float(row["bytes_sent"]) > 12 * 4 * 20 * 21 for row in rows)
+
+
+def test_a_damaged_ledger_fails_the_run_and_says_so_in_its_summary(edgefed, finished, tmp_path):
+    out = shutil.copytree(finished[0], tmp_path / "copy")
+    with closing(sqlite3.connect(out / "ledger.sqlite")) as ledger, ledger:
+        ledger.execute("UPDATE entries SET trades = substr(trades, 38) WHERE position = 5")
+    assert "failed at slot 4" in edgefed("run", "--resume", "--out", out, expect=1).stderr
+    summary = json.loads((out / "summary.json").read_text())
+    assert summary["audit"]["verified"] is False
+    assert summary["nodes"] == finished[1]["nodes"]
 
 
 def test_a_finished_folder_holds_no_private_key(finished):

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from edgefed.gains import alone_costs
 from edgefed.inline import for_policy, initial_model, simulate
+from edgefed.model import load_model
 from edgefed.runfolder import RunFolder
 from edgefed.snapshot import load_snapshot, save_snapshot
 from edgefed.world import World
@@ -26,3 +28,10 @@ def load_baselines(world: World, run: RunFolder) -> dict[str, dict[str, Any]]:
         }
         save_snapshot(run.baselines, measures)
     return load_snapshot(run.baselines)
+
+
+def load_alone_costs(world: World, run: RunFolder) -> dict[int, float]:
+    """Each node's cost with no neighbours, kept in the same way. It needs the trained model."""
+    if not run.alone_costs.exists():
+        save_snapshot(run.alone_costs, {"costs": alone_costs(world, load_model(run.model)[0])})
+    return load_snapshot(run.alone_costs)["costs"]

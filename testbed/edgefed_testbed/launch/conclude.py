@@ -1,20 +1,17 @@
 """Finishing a run's folder once the cloud is done: baselines, gains, the audit and the report."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from edgefed.contracts import MICRO
 from edgefed.errors import RunError
-from edgefed.gains import net_gains
-from edgefed.model import load_model
+from edgefed.gains import gains_from
 from edgefed.runfolder import RunFolder
 from edgefed.world import World
-from edgefed_testbed.launch.baselines import load_baselines
+from edgefed_testbed.launch.baselines import load_alone_costs, load_baselines
+from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report import write_report
-
-if TYPE_CHECKING:
-    from edgefed_ledger.findings import Audit
 
 
 def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
@@ -22,39 +19,36 @@ def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
 
     `started_s` is the run's start on the clock of `time.monotonic`.
     """
-    summary = run.read_summary()
-    try:
-        # Much of an audit is checking signatures, which leaves the interpreter free.
-        with ThreadPoolExecutor(1) as pool:
-            auditing = pool.submit(_audit, world, run) if run.genesis.exists() else None
-            summary["baselines"] = load_baselines(world, run)
-            gains = net_gains(world, summary, load_model(run.model)[0])
-        summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]
-        if auditing:
-            _add_audit(summary, auditing.result())
-    except RunError as error:
-        _publish(run, summary | {"audit": {"verified": False, "error": str(error)}})
-        raise
+    summary = run.read_summary() | {"baselines": load_baselines(world, run)}
+    failure = _audit(world, run, summary) if run.genesis.exists() else None
+    gains = gains_from(summary, load_alone_costs(world, run))
+    summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]
     summary.setdefault("wall_s", round(time.monotonic() - started_s, 2))
-    _publish(run, summary)
+    run.write_summary(summary)
+    write_report(run.path)
+    if failure:
+        raise failure
     return summary
 
 
-def _audit(world: World, run: RunFolder) -> "Audit":
+def _audit(world: World, run: RunFolder, summary: dict[str, Any]) -> RunError | None:
+    """Put the audit's verdict in the summary. Returns its failure, if any."""
     from edgefed_ledger.audit import audit_run  # inline runs need none of it
 
-    return audit_run(run.path, world.contract)
-
-
-def _add_audit(summary: dict[str, Any], audit: "Audit") -> None:
+    with Supervisor(run) as supervisor:
+        # These take as long as the audit, and a thread would only take turns with it.
+        supervisor.start("alone", partial(load_alone_costs, world, run))
+        try:
+            audit = audit_run(run.path, world.contract)
+        except RunError as error:
+            summary["audit"] = {"verified": False, "error": str(error)}
+            return error
+        while supervisor.is_running("alone"):
+            supervisor.watch(1)
     summary["audit"] = audit.as_json()
     # A node cannot report the rounds that it dropped out of; the ledger has them.
     summary["trades"] = audit.trades
     for node in summary["nodes"]:
         node["spent"] = int(audit.spent_micro[node["node"]]) / MICRO
         node["earned"] = int(audit.earned_micro[node["node"]]) / MICRO
-
-
-def _publish(run: RunFolder, summary: dict[str, Any]) -> None:
-    run.write_summary(summary)
-    write_report(run.path)
+    return None
