@@ -1,13 +1,18 @@
 """How this project compiles its loops."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.cpython.unsafe import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_njit: Any = partial(numba.njit, cache=True, error_model="numpy", no_cfunc_wrapper=True)
+
+# The place of an integer's lowest set bit, in one instruction. For compiled code only.
+trailing_zeros: Callable[[Any], int] = cast(Any, numbers.trailing_zeros)
 
 
 def compiled(function: Function) -> Function:
@@ -15,7 +20,7 @@ def compiled(function: Function) -> Function:
 
     Prefer plain loops: copying into a slice, or indexing by an array, takes seconds to compile.
     """
-    return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))
+    return cast(Function, _njit(nogil=True)(function))
 
 
 def inlined(function: Function) -> Function:
@@ -24,4 +29,4 @@ def inlined(function: Function) -> Function:
     Otherwise each call counts references to every array it is given, which costs more than
     most helpers do.
     """
-    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    return cast(Function, _njit(forceinline=True, _nrt=False)(function))

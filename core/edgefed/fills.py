@@ -1,9 +1,8 @@
 """What each node is told about a cleared slot, and nothing more."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from edgefed.compiled import compiled
+from edgefed.compiled import compiled, trailing_zeros
 from edgefed.market import Clearing
 from edgefed.slot import NEARBY, TRADE, Fill
 from edgefed.topology import NOBODY

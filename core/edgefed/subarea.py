@@ -146,9 +146,9 @@ def choose_cache(
         free_bits = cache_bits
         argsort_into(by_score, falling[begin:end])
         for place in by_score[: end - begin]:
-            i = begin + np.uint32(place)
-            bits = result_bits[np.uint32(tasks[i])]
-            kept[i] = fits = (scores[i] > -np.inf) & (bits <= free_bits)
+            row = begin + np.uint32(place)
+            bits = result_bits[np.uint32(tasks[row])]
+            kept[row] = fits = (scores[row] > -np.inf) & (bits <= free_bits)
             free_bits -= fits * bits
         for i in range(begin, end):
             cache[count] = tasks[i]

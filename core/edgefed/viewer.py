@@ -1,9 +1,8 @@
 """Step 1 of a slot: the rows that a policy sees, from the requests, the cache and the broker."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from edgefed.compiled import compiled, inlined
+from edgefed.compiled import compiled, inlined, trailing_zeros
 from edgefed.policy import View
 from edgefed.sorting import argsort_into
 

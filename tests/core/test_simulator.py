@@ -114,6 +114,24 @@ def test_random_play_follows_the_plain_rules(settings):
     assert bool(kinds_seen["without credit"]) == (trading.credit_limit is not None)
 
 
+@pytest.mark.parametrize("kinds", [64, 300, 50_000])
+def test_a_view_lists_what_is_cached_or_requested_in_order(kinds):
+    world = world_of(f"tasks.kinds={kinds}", "network.nodes=2", "network.users=400")
+    subarea = Subarea(world, 0, "train", 3)
+    for slot in range(2):
+        view, (starts, arrivals, _) = subarea.look(slot), subarea.demand.draw(slot)
+        expected = []
+        for replica in range(3):
+            asked = arrivals[starts[replica] : starts[replica + 1]].tolist()
+            held = set(subarea.cached_tasks(replica).tolist())
+            for task in sorted(held.union(asked)):
+                *_, previous, last = 0, 0, *(i for i, x in enumerate(asked, 1) if x == task)
+                expected.append((replica, task, asked.count(task), last, previous, task in held))
+        columns = view.requests, view.last_arrival, view.previous_arrival, view.cached
+        assert list(zip(view.replica, view.task, *columns, strict=True)) == expected
+        subarea.order(view, Action(view.last_arrival))
+
+
 def test_an_absent_node_neither_buys_nor_sells():
     world = world_of(*SMALL)
     subareas = [Subarea(world, node, "train", 4) for node in range(5)]

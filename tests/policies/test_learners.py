@@ -83,6 +83,13 @@ def test_bicc_learns_not_to_offload_over_a_link_that_the_split_overrates():
     assert trained < 1.05 * at_home < by_the_split
 
 
+def test_what_light_load_teaches_of_offloading_holds_under_heavy_load():
+    light = load_scenario("crowded", ["training.rounds=12", "evaluation.slots=20"])
+    heavy = light.changed({"network.cache_bits": 0})
+    by_the_split = simulate(heavy.changed({"policy": "greedy"})).summary["cost"]
+    assert simulate(heavy, simulate(light).model).summary["cost"] < 1.05 * by_the_split
+
+
 def test_a_model_runs_on_a_catalogue_and_network_it_never_saw():
     model = simulate(scenario("bicc", "training.rounds=15")).model
     city = load_scenario("city", ["network.nodes=12", "tasks.kinds=150", "evaluation.slots=150"])

@@ -51,7 +51,7 @@ def _share(
     for replica in range(len(has_credit)):
         for copy in range(copy_starts[replica], copy_starts[replica + 1]):
             cells[copy_cell[copy]] = copy + 1
-            offers[copy + 1] = min(np.int64(prices[copy]), _DEAREST) << _PLACE_BITS
+            offers[copy + 1] = min(int(prices[copy]), _DEAREST) << _PLACE_BITS
 
         for want in wants[want_starts[replica] : want_starts[replica + 1]]:
             buyer, task, outcome = want.buyer, want.task, outcomes[want.row]
