@@ -1,4 +1,7 @@
-"""Run every benchmark in turn, or those named: `python benchmarks/all.py run ledger`."""
+"""Run every benchmark in turn, or those named: `python benchmarks/all.py run ledger`.
+
+`long_commands` runs only if it is named.
+"""
 
 import subprocess
 import sys
@@ -9,6 +12,7 @@ NAMES = [
     "scale",
     "simulator",
     "commands",
+    "functions",
     "ledger",
     "rounds",
     "traces",

@@ -1,35 +1,47 @@
 """Each command as a user calls it: cold, warm, and on an input ten times the size.
 
-Cold means with an empty compile cache, as on the first call after an install. `solve`, `compare`,
-the environments and the Flower runtime are timed by the benchmarks of their own parts.
+Cold means with empty caches, as on the first call after an install. Give commands' names to time
+only those. `long_commands` has the ones that take minutes.
 """
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 
+from edgefed.tables.writer import columns_csv_text
+from functions import device_columns
 from harness import report
 from watching import EDGEFED
 
 SLOT = Path(__file__).parents[1] / "tests/core/slots/paper_size.json"
 
 
-def seconds(arguments: list[str], folder: Path, **environment: str) -> float:
-    (folder / "receipt.json").unlink(missing_ok=True)
+def seconds(line: str, folder: Path, **environment: str) -> float:
+    """What the command writes to `out` is removed first, so that it has nothing to resume."""
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    (folder / "out").mkdir()
+    command, options = [EDGEFED, *line.split()], {"cwd": folder, "env": os.environ | environment}
     started_s = time.perf_counter()
-    subprocess.run(
-        [EDGEFED, *arguments],
-        cwd=folder,
-        env=os.environ | environment,
-        check=True,
-        capture_output=True,
-    )
-    return time.perf_counter() - started_s
+    if command[1] != "watch":
+        subprocess.run(command, check=True, capture_output=True, **options)
+        return time.perf_counter() - started_s
+    # This one never ends, so it is timed to its first page.
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as server:
+        try:
+            address = server.stdout.readline().split()[-1]
+            with build_opener(ProxyHandler({})).open(f"{address}page.json") as reply:
+                assert json.load(reply)["status"] == "finished"
+            return time.perf_counter() - started_s
+        finally:
+            server.terminate()
 
 
 def make_inputs(folder: Path, scale: int) -> None:
@@ -44,19 +56,33 @@ def make_inputs(folder: Path, scale: int) -> None:
     (folder / "scenario.toml").write_text(
         f"[training]\nrounds = {5 * scale}\n[evaluation]\nslots = {40 * scale}\n"
     )
-    seconds(["run", "scenario.toml", "--out", "run"], folder)
+    devices = {name: cells.tolist() for name, cells in device_columns(10_000 * scale).items()}
+    (folder / "devices.csv").write_text(columns_csv_text(devices))
+    (folder / "hosts.toml").write_text(
+        'set = ["network.neighbours=6"]\n'
+        '[[hosts]]\nname = "hub"\naddress = "hub.example.org"\nruns = ["cloud", "ledger"]\n'
+        + "".join(f'[[hosts]]\nname = "edge{host}"\nnodes = 7\n' for host in range(scale))
+    )
+    seconds("run scenario.toml --out run", folder)
+    seconds("ledger prove run --out receipt.json", folder)
 
 
 COMMANDS = {
     "run": "run scenario.toml",
     "run --runtime inline": "run scenario.toml --runtime inline",
     "evaluate": "evaluate run/model.safetensors scenario.toml",
+    "compare": "compare scenario.toml --policies lru,lfu --seeds 2 --out out",
+    "solve": "solve devices.csv --csv",
     "explain": "explain slot.json",
     "trace": "trace log.csv",
     "report": "report run",
+    "watch": "watch run",
+    "deploy": "deploy hosts.toml --out out/hosts",
     "ledger verify": "ledger verify run",
+    "ledger balances": "ledger balances run",
     "ledger export": "ledger export run",
-    "ledger prove": "ledger prove run --out receipt.json",
+    "ledger prove": "ledger prove run --out out/receipt.json",
+    "ledger check": "ledger check receipt.json --genesis run/genesis.json",
 }
 
 
@@ -65,10 +91,10 @@ def main() -> None:
         small, large = Path(scratch, "small"), Path(scratch, "large")
         make_inputs(small, 1)
         make_inputs(large, 10)
-        for name, line in COMMANDS.items():
-            cache = {"NUMBA_CACHE_DIR": str(Path(scratch, name))}
+        for name in sys.argv[1:] or COMMANDS:
+            caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(Path(scratch, name)))
             for what, folder in (("cold", small), ("warm", small), ("ten times the input", large)):
-                report(f"{name}: {what}", seconds(line.split(), folder, **cache), "s")
+                report(f"{name}: {what}", seconds(COMMANDS[name], folder, **caches), "s")
 
 
 if __name__ == "__main__":
