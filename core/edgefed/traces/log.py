@@ -184,6 +184,8 @@ def _sort_by_time(table: Table) -> _Sorting:
         return _Sorting(np.arange(table.rows, dtype=np.int32), None, 0)
     times = table.column("time")
     unsorted_rows = int(np.count_nonzero(times[1:] < times[:-1]))
+    if not unsorted_rows:
+        return _Sorting(np.arange(table.rows, dtype=np.int32), times, 0)
     order = _rough_order(times)
     times = times[order]
     if (times[1:] < times[:-1]).any():
@@ -199,7 +201,7 @@ def _rough_order(times: np.ndarray) -> np.ndarray:
     """
     row_bits, earliest = MAX_REQUESTS.bit_length(), times.min()
     steps = 1 << (62 - row_bits)
-    keys = ((times - earliest) / (times.max() - earliest or 1) * steps).astype(np.int64)
+    keys = ((times - earliest) / (times.max() - earliest) * steps).astype(np.int64)
     keys <<= row_bits
     keys |= np.arange(len(times), dtype=np.int32)
     keys.sort()
