@@ -19,7 +19,8 @@ def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
 
     `started_s` is the run's start on the clock of `time.monotonic`.
     """
-    summary = run.read_summary() | {"baselines": load_baselines(world, run)}
+    summary = run.read_summary()
+    summary["baselines"] = load_baselines(world, run)
     failure = _audit(world, run, summary) if run.genesis.exists() else None
     gains = gains_from(summary, load_alone_costs(world, run))
     summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]
