@@ -110,9 +110,9 @@ def _fill(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
 
 
 def _refresh(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
+    copy_user_modules(*(volumes[name] / CODE for name in member_names(world)))
     for name in member_names(world):
         write_atomically(RunFolder(volumes[name]).scenario, world.scenario.to_toml().encode())
-        copy_user_modules(volumes[name] / CODE)
         if run.summary.exists() and name != CLOUD:  # stopped before it could hear of the end
             (volumes[name] / FINISHED).touch()
 

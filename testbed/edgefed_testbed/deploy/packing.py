@@ -3,7 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,7 +12,7 @@ from edgefed.runfolder import RunFolder
 from edgefed.storage import write_atomically
 from edgefed.world import World
 from edgefed_testbed.launch.flower.admission import issue_supernode_keys
-from edgefed_testbed.launch.provision import provision
+from edgefed_testbed.launch.provision import member_names, provision
 
 CODE = "code"  # in a member's folder: the modules that the scenario names as module:Class
 FINISHED = "finished"  # in a member's folder: it has nothing left to do
@@ -29,12 +30,23 @@ def pack_members(
             folders[made.name].mkdir(parents=True, exist_ok=True)
             for file in made.iterdir():
                 shutil.copy(file, folders[made.name])
-            copy_user_modules(folders[made.name] / CODE)
+        copy_user_modules(*(folders[name] / CODE for name in member_names(world)))
         write_atomically(run.genesis, staged.genesis.read_bytes())
 
 
-def copy_user_modules(destination: Path) -> None:
+def copy_user_modules(*destinations: Path) -> None:
     """Copy whatever has been imported from the current folder or from PYTHONPATH."""
+    junk = shutil.ignore_patterns("__pycache__", ".*")
+    for (root, name), destination in product(_user_modules(), destinations):
+        if (root / name).is_dir():
+            # Whole, with its data files and the modules that it imports later.
+            shutil.copytree(root / name, destination / name, ignore=junk, dirs_exist_ok=True)
+        else:
+            write_atomically(destination / name, (root / name).read_bytes())
+
+
+def _user_modules() -> Iterator[tuple[Path, Path]]:
+    """Each one's place on the path, and its file or folder below that."""
     roots = {Path(root).resolve() for root in ["", *os.getenv("PYTHONPATH", "").split(os.pathsep)]}
     for name, module in list(sys.modules.items()):
         # Some modules answer any attribute by importing.
@@ -44,8 +56,6 @@ def copy_user_modules(destination: Path) -> None:
         path, stem = Path(file).parent.resolve() / Path(file).name, Path(*name.split("."))
         for root in roots:
             if path == root / stem / "__init__.py":
-                # Whole, with its data files and the modules that it imports later.
-                junk = shutil.ignore_patterns("__pycache__", ".*")
-                shutil.copytree(path.parent, destination / stem, ignore=junk, dirs_exist_ok=True)
+                yield root, stem
             elif path == root / f"{stem}.py":
-                write_atomically(destination / f"{stem}.py", path.read_bytes())
+                yield root, Path(f"{stem}.py")
