@@ -30,12 +30,10 @@ SEARCHES = {
     "fade": (
         PRESETS,
         [
-            "critic_learning_rate=0.003",
             "critic_learning_rate=0.01",
             "discount=0.6",
-            "critic_learning_rate=0.01 discount=0.6",
             "exploration=0.1",
-            "update_every_slots=2",
+            "update_every_slots=4",
             "patience=0.7",
         ],
     ),
@@ -52,8 +50,8 @@ SEARCHES = {
     "efmfdqn": (
         ["paper"],
         [
-            "critic_learning_rate=0.01",
-            "critic_learning_rate=0.1",
+            "critic_learning_rate=0.03",
+            "critic_learning_rate=0.3",
             "exploration=0.02",
             "exploration=0.3",
         ],

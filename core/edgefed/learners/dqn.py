@@ -78,6 +78,7 @@ class Dqn(Learner):
 
 
 class FadeOptions(DqnOptions):
+    update_every_slots: int = Field(2, ge=1)
     exploration: float = Field(0.02, ge=0, le=1)
     discount: float = Field(0.2, ge=0, lt=1)
     patience: float = Field(0.55, ge=0, lt=1)  # see `Patience`
@@ -154,13 +155,17 @@ class Fade(Dqn):
         self.fit(states, self._MIX[kept.astype(int)], targets)
 
 
+class EfmfdqnOptions(DqnOptions):
+    critic_learning_rate: float = Field(0.1, ge=0, le=10)
+
+
 class Efmfdqn(Dqn):
     """DQN for offloading and bandwidth, with no cache.
 
     With no cache, nothing that a node does reaches the next slot, so the target is the reward.
     """
 
-    Options = DqnOptions
+    Options = EfmfdqnOptions
     # Action 0 computes at home. The others offload, with these multiples of the usual link weight.
     _LINK_FACTORS = np.array([1.0, 0.7, 1.0, 1.4])
     _MIX = np.array([[1, 0, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [1, 0, 0, 1]], np.float32)
