@@ -85,6 +85,10 @@ def initial_model(world: World) -> Arrays:
 
 def simulate(scenario: Scenario | World, model: Arrays | None = None) -> Outcome:
     """Train and evaluate the scenario's policy, or only evaluate it if a model is given."""
+    if not isinstance(scenario, Scenario | World):
+        raise InputError(f"simulate takes a scenario: give it load_scenario({scenario!r}).")
+    if isinstance(model, tuple):
+        raise InputError("simulate takes the weights alone: give it load_model(path)[0].")
     world = scenario if isinstance(scenario, World) else build_world(scenario)
     world = for_policy(world, train=model is None)
     if model is not None and load_policy(world.scenario.policy).learns:

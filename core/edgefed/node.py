@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from edgefed.errors import InputError
 from edgefed.measures import Meter
 from edgefed.policies import load_policy
-from edgefed.policy import Policy
+from edgefed.policy import Action, Policy
 from edgefed.schedule import Round
 from edgefed.seeds import generator
 from edgefed.slot import Fill
@@ -39,6 +40,11 @@ class Node:
     def order(self, slot: int) -> np.ndarray:
         self._view = self.subarea.look(slot)
         self._action = self.policy.act(self._view)
+        if not isinstance(self._action, Action):
+            raise InputError(
+                f"The policy's act returned {type(self._action).__name__}. "
+                "Return edgefed.Action(scores)."
+            )
         return self.subarea.order(self._view, self._action)
 
     def settle(self, fill: Fill) -> None:

@@ -10,7 +10,8 @@ from edgefed.errors import InputError
 from edgefed.fills import FillWriter
 from edgefed.inline import simulate
 from edgefed.market import is_valid_order
-from edgefed.policy import Action
+from edgefed.node import Node
+from edgefed.policy import Action, Policy
 from edgefed.scenario import load_scenario
 from edgefed.slot import OUTCOME_NAMES
 from edgefed.slotfile import SlotParams
@@ -224,3 +225,19 @@ def test_all_local_costs_what_the_closed_form_says():
     summary = simulate(world).summary
     assert summary["cost"] == pytest.approx(np.mean(costs))
     assert summary["miss_rate"] == 1
+
+
+class BareScores(Policy):
+    def act(self, view):
+        return view.requests
+
+
+def test_slips_in_calling_the_library_name_the_fix():
+    world = world_of(*SMALL)
+    with pytest.raises(InputError, match=r"load_scenario\('paper'\)"):
+        simulate("paper")
+    with pytest.raises(InputError, match="weights alone"):
+        simulate(world, ({}, "bicc"))
+    subarea = Subarea(world, 0, "train", 1)
+    with pytest.raises(InputError, match=r"returned ndarray\. Return edgefed\.Action"):
+        Node(subarea, BareScores(subarea.site)).order(0)
