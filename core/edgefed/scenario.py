@@ -239,6 +239,8 @@ def load_scenario(source: str | Path = "paper", assignments: Iterable[str] = ())
             f"'{source}' is neither a file nor a preset.{suggest(str(source), PRESETS)} "
             f"The presets are {', '.join(PRESETS)}."
         )
+    if path.is_dir():
+        raise InputError(f"{source} is a folder. Name a file, such as {path / 'scenario.toml'}.")
     document = canonical_keys(read_toml(path), str(source))
     if not document:
         raise InputError(f"{source} holds no settings. For the defaults, use the preset 'paper'.")

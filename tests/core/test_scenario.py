@@ -77,5 +77,10 @@ def test_a_file_name_may_start_with_a_tilde():
     assert load_scenario("paper", ["trace.path=~$log.csv"]).trace.path.endswith("/~$log.csv")
 
 
+def test_a_runs_folder_points_to_its_scenario(tmp_path):
+    with pytest.raises(InputError, match=r"is a folder.*scenario\.toml"):
+        load_scenario(tmp_path)
+
+
 def test_one_assignment_needs_no_list():
     assert load_scenario("paper", "seed=3").seed == 3

@@ -157,6 +157,7 @@ def test_blank_cells_and_line_breaks_in_cells(read):
     [
         ("", "is empty"),
         ("object,size\n", "a header but no rows"),
+        ("url,note\na,x\nurl,note\nb,y\n", "line 3: the header comes again"),
         ("a,b\n1,2\n", "no object column: its headings are 'a', 'b'"),
         ("name,kind\n/a,key\n/b,key\n/c,page\n", "its headings are 'name', 'kind'"),
         ("1,a\n2,key\n3,b\n", "its headings are '1', 'a'"),

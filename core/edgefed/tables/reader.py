@@ -114,7 +114,17 @@ def _load(
     for column in columns:
         if column.required:
             table.require(column.name, f'"{column.name}" IS NOT NULL', "given in every row")
+    # With a column of numbers or times, a second header has already failed to parse.
+    if layout.rows_before_data and not parser.spellings:
+        _refuse_second_header(table)
     return table
+
+
+def _refuse_second_header(table: Table) -> None:
+    same = " AND ".join(f'"{name}" = trim(?)' for name in table.headings)
+    query = f"SELECT rowid FROM cells WHERE {same} ORDER BY rowid LIMIT 1"
+    if row := table.database.execute(query, list(table.headings.values())).fetchone():
+        raise table.layout.error(row[0], "the header comes again, as in joined files. Remove it.")
 
 
 def _cause(error: duckdb.Error) -> str:
