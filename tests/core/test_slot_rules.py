@@ -85,6 +85,20 @@ def test_compiled_rules_match_the_plain_ones(slot):
     assert_same(explain(SlotFile(**slot)), play_slot(slot))
 
 
+def test_the_last_of_the_most_neighbours_allowed_can_sell():
+    task = {"input_bits": 4 * 10**7, "cycles": 4 * 10**8, "result_bits": 400_000}
+    nodes = [
+        {"cpu_hz": 10**9 * (1 + (n == 64)), "requests": [1, 1], "cached": [], "offload": [1]}
+        for n in range(65)
+    ]
+    nodes[64] |= {"cached": [0], "offload": []}
+    slot = {"slot": 0, "params": SlotParams().model_dump(), "tasks": [task, task], "nodes": nodes}
+    slot["distance_m"] = np.full((65, 65), 100).tolist()
+    rows = explain(SlotFile(**slot))
+    assert_same(rows, play_slot(slot))
+    assert [(row["outcome"], row["seller"]) for row in rows[:2]] == [("shared", 64), ("joined", 64)]
+
+
 @given(
     st.sampled_from([1e-7, 5e-10, 2.5e-7, 1.2345e-9, 0.0]),
     st.integers(1, 10**10),
