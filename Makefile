@@ -10,9 +10,9 @@ run: .venv/installed
 	$(BIN)/edgefed run $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/deploy
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/testbed/deploy
 	@# These start dozens of processes, and need the machine to themselves.
-	$(BIN)/pytest tests/deploy
+	$(BIN)/pytest tests/testbed/deploy
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

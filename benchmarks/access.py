@@ -13,8 +13,8 @@ import edgefed
 from edgefed.access import equivariant
 from edgefed.access.branch_and_bound import solve_by_branch_and_bound
 from edgefed.access.exact import solve_by_enumeration, solve_exactly
-from edgefed.access.offloading import Devices, offloading_problem, sample_devices
-from edgefed.access.settings import Constants
+from edgefed.access.multitask.offloading import Devices, offloading_problem, sample_devices
+from edgefed.scenario.access import Constants
 from edgefed.tables.writer import columns_csv_text
 from harness import best_seconds, report
 

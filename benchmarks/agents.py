@@ -13,9 +13,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from edgefed.envs import EdgeVectorEnv, evaluate_agent
 from edgefed.envs.sb3 import Sb3VectorEnv
-from edgefed.inline import InlineRun, initial_model, simulate
+from edgefed.runs.inline import InlineRun, initial_model, simulate
 from edgefed.scenario import Scenario, load_scenario
-from edgefed.world import build_world
+from edgefed.workloads.building import build_world
 from harness import report
 
 GOAL = 1.10  # over planner's cost

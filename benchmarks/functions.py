@@ -69,8 +69,8 @@ def solve(scale: int, _: Path) -> Call:
 
 
 def estimated_split(scale: int, _: Path) -> Call:
-    from edgefed.subarea import Subarea
-    from edgefed.world import build_world
+    from edgefed.node.subarea import Subarea
+    from edgefed.workloads.building import build_world
 
     subarea = Subarea(build_world(edgefed.load_scenario("scarce")), 0, "train", 8 * scale)
     view = subarea.look(0)
@@ -78,7 +78,7 @@ def estimated_split(scale: int, _: Path) -> Call:
 
 
 def combine(scale: int, _: Path) -> Call:
-    from edgefed.aggregation import load_aggregation
+    from edgefed.federation.aggregation import load_aggregation
 
     rule = load_aggregation(edgefed.Scenario().training)
     updates = [edgefed.Update(node, weights(scale), 1.0 + node, 1) for node in range(7)]

@@ -17,22 +17,23 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefed.fills import FillWriter
-from edgefed.node import open_nodes
+from edgefed.market.clearing import open_market
+from edgefed.market.fills import FillWriter
+from edgefed.node.node import open_nodes
 from edgefed.scenario import load_scenario
-from edgefed.schedule import schedule_round
-from edgefed.world import build_world
+from edgefed.scenario.schedule import schedule_round
+from edgefed.workloads.building import build_world
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.entries import Batch
 from edgefed_ledger.ledger import Ledger
 from edgefed_ledger.reader import open_reader
 from edgefed_ledger.receipts import check_receipt, make_receipt
 from edgefed_ledger.service import serve
-from edgefed_protocol import records
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.genesis import make_genesis
-from edgefed_protocol.keys import CLOUD, LEDGER, load_keys, make_keys, node_name
+from edgefed_protocol.identity.keys import CLOUD, LEDGER, load_keys, make_keys, node_name
 from edgefed_protocol.ledger_client import LedgerClient
+from edgefed_protocol.log import records
+from edgefed_protocol.log.genesis import make_genesis
 from harness import best_seconds, report
 
 SLOTS = {35: 300, 500: 300, 5000: 40}  # by trades a slot
@@ -52,7 +53,7 @@ class Load:
         self.genesis = make_genesis(world, make_keys(folder, world.nodes))
         round_, writer = schedule_round(world.scenario, 1), FillWriter(world.catalogue.kinds)
         nodes = open_nodes(world, round_, range(world.nodes))
-        market = world.open_market(round_.replicas)
+        market = open_market(world, round_.replicas)
         for node in nodes:
             node.begin(round_, {})
         for slot in range(20):

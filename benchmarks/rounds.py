@@ -45,9 +45,9 @@ def echo(message: Message, context: Context) -> Message:
 @client_app.query()
 def stay(message: Message, context: Context) -> Message:
     from edgefed_node.resident import attend
-    from edgefed_protocol.member import Member
-    from edgefed_protocol.outcome import reporting
-    from edgefed_protocol.tls import open_channel
+    from edgefed_protocol.flower.app_status import reporting
+    from edgefed_protocol.identity.member import Member
+    from edgefed_protocol.identity.tls import open_channel
 
     with reporting():
         member = Member.from_environment()
@@ -76,8 +76,8 @@ def time_fedavg(grid: Grid, rounds: int) -> float:
 def stock_then_resident(superlink: Grid, context: Context) -> None:
     import uvloop
 
-    from edgefed_protocol.member import Member
-    from edgefed_protocol.outcome import reporting
+    from edgefed_protocol.flower.app_status import reporting
+    from edgefed_protocol.identity.member import Member
     from edgefed_server.grid import ResidentGrid
     from edgefed_server.service import CloudService
     from edgefed_server.superlink import summon_nodes
@@ -124,7 +124,7 @@ def deprecated_client(member) -> None:
     import grpc
     from flwr.client import NumPyClient, start_client
 
-    from edgefed_protocol.tls import open_channel
+    from edgefed_protocol.identity.tls import open_channel
 
     class Echo(NumPyClient):
         def fit(self, parameters, config):
@@ -144,9 +144,9 @@ def measure(deprecated: bool) -> dict[str, float]:
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from edgefed.runfolder import RunFolder
+    from edgefed.runs.folder import RunFolder
     from edgefed.scenario import load_scenario
-    from edgefed.world import build_world
+    from edgefed.workloads.building import build_world
     from edgefed_testbed.launch.flower.admission import issue_supernode_keys
     from edgefed_testbed.launch.flower.cloud import start_cloud
     from edgefed_testbed.launch.flower.node import serve_node

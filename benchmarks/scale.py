@@ -2,9 +2,9 @@
 
 import time
 
-from edgefed.inline import InlineRun, initial_model
+from edgefed.runs.inline import InlineRun, initial_model
 from edgefed.scenario import load_scenario
-from edgefed.world import build_world
+from edgefed.workloads.building import build_world
 from harness import report
 from watching import Watched, watch_run
 

@@ -7,12 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefed.fills import FillWriter
+from edgefed.market.clearing import open_market
+from edgefed.market.fills import FillWriter
+from edgefed.market.slotfile import SlotParams
+from edgefed.node.subarea import Subarea
 from edgefed.policies.classic import LeastFrequentlyUsed
 from edgefed.scenario import load_scenario
-from edgefed.slotfile import SlotParams
-from edgefed.subarea import Subarea
-from edgefed.world import World, build_world
+from edgefed.workloads.building import build_world
+from edgefed.world import World
 from harness import best_seconds, report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -26,7 +28,7 @@ class Compiled:
 
     def __init__(self, world: World, replicas: int) -> None:
         self.subareas = [Subarea(world, n, "train", replicas) for n in range(world.nodes)]
-        self.market, self.writer = world.open_market(replicas), FillWriter(world.catalogue.kinds)
+        self.market, self.writer = open_market(world, replicas), FillWriter(world.catalogue.kinds)
         policies = [LeastFrequentlyUsed(subarea.site) for subarea in self.subareas]
         for self.slot in range(30):
             self.saved = [subarea.state() for subarea in self.subareas]

@@ -39,7 +39,7 @@ def scan_and_sort(path: Path) -> None:
 
 def read_seconds_and_gigabytes(path: Path) -> tuple[float, float]:
     """From the file to each node's part, ready to run."""
-    from edgefed.world import build_world
+    from edgefed.workloads.building import build_world
 
     scenario = load_scenario().changed({"trace.path": str(path)})
     seconds = best_seconds(lambda: build_world(scenario), repeats=2)
@@ -63,8 +63,8 @@ def reading(folder: Path) -> None:
 
 def slot_seconds(folder: Path, objects: int, policy: str) -> float:
     """Half the requests go to 100 objects, and half in turn to all: equal demand at any size."""
-    from edgefed.inline import for_policy, initial_model, simulate
-    from edgefed.world import build_world
+    from edgefed.runs.inline import for_policy, initial_model, simulate
+    from edgefed.workloads.building import build_world
 
     rng, requests = np.random.default_rng(0), SLOTS * SLOT_REQUESTS
     names = rng.integers(100, size=requests)

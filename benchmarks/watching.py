@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
 
 EDGEFED = str(Path(sys.executable).with_name("edgefed"))
 POLL_S = 0.05

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
 
 # Added to the caller's path, which may be what selects the code under test.
 _PATH = filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from edgefed.node import Node
+from edgefed.node.node import Node
+from edgefed.policies.interface import Action, Policy
 from edgefed.policies.split import estimated_split
-from edgefed.policy import Action, Policy
 
 
 class Counting(Policy):

@@ -9,46 +9,46 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from edgefed.access.solver import Solution as Solution
     from edgefed.access.solver import solve as solve
-    from edgefed.aggregation import Aggregation as Aggregation
+    from edgefed.base.errors import InputError as InputError
+    from edgefed.base.errors import RunError as RunError
+    from edgefed.base.model import load_model as load_model
+    from edgefed.base.model import save_model as save_model
+    from edgefed.base.settings import Settings as Settings
     from edgefed.contracts import Contract as Contract
-    from edgefed.errors import InputError as InputError
-    from edgefed.errors import RunError as RunError
-    from edgefed.inline import Outcome as Outcome
-    from edgefed.inline import simulate as simulate
-    from edgefed.model import load_model as load_model
-    from edgefed.model import save_model as save_model
+    from edgefed.federation.aggregation import Aggregation as Aggregation
+    from edgefed.node.update import Update as Update
+    from edgefed.policies.interface import Action as Action
+    from edgefed.policies.interface import Policy as Policy
+    from edgefed.policies.interface import Result as Result
+    from edgefed.policies.interface import Site as Site
+    from edgefed.policies.interface import View as View
     from edgefed.policies.split import estimated_split as estimated_split
-    from edgefed.policy import Action as Action
-    from edgefed.policy import Policy as Policy
-    from edgefed.policy import Result as Result
-    from edgefed.policy import Site as Site
-    from edgefed.policy import View as View
+    from edgefed.runs.inline import Outcome as Outcome
+    from edgefed.runs.inline import simulate as simulate
     from edgefed.scenario import Scenario as Scenario
     from edgefed.scenario import load_scenario as load_scenario
-    from edgefed.settings import Settings as Settings
-    from edgefed.update import Update as Update
 
 _MODULES = {
     "Solution": "access.solver",
     "solve": "access.solver",
-    "Aggregation": "aggregation",
+    "Aggregation": "federation.aggregation",
     "Contract": "contracts",
-    "InputError": "errors",
-    "RunError": "errors",
-    "Outcome": "inline",
-    "simulate": "inline",
-    "load_model": "model",
-    "save_model": "model",
-    "Update": "update",
+    "InputError": "base.errors",
+    "RunError": "base.errors",
+    "Outcome": "runs.inline",
+    "simulate": "runs.inline",
+    "load_model": "base.model",
+    "save_model": "base.model",
+    "Update": "node.update",
     "estimated_split": "policies.split",
-    "Action": "policy",
-    "Policy": "policy",
-    "Result": "policy",
-    "Site": "policy",
-    "View": "policy",
+    "Action": "policies.interface",
+    "Policy": "policies.interface",
+    "Result": "policies.interface",
+    "Site": "policies.interface",
+    "View": "policies.interface",
     "Scenario": "scenario",
     "load_scenario": "scenario",
-    "Settings": "settings",
+    "Settings": "base.settings",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

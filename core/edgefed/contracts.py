@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgefed.compiled import compiled
-from edgefed.errors import InputError
-from edgefed.plugins import load_class
+from edgefed.base.compiled import compiled
+from edgefed.base.errors import InputError
+from edgefed.base.plugins import load_class
 
 MICRO = 10**6  # micro-credits in a credit
 FULL_Q = 1000  # q of a seller that was asked for nothing else

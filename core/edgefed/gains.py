@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from edgefed.inline import for_policy, simulate
-from edgefed.storage import Arrays
+from edgefed.base.storage import Arrays
+from edgefed.runs.inline import for_policy, simulate
 from edgefed.world import World
 
 

@@ -7,9 +7,9 @@ from flwr.clientapp import ClientApp
 
 from edgefed_node.edge import Edge
 from edgefed_node.resident import attend
-from edgefed_protocol.flower import stand_alone
-from edgefed_protocol.member import Member
-from edgefed_protocol.outcome import reporting
+from edgefed_protocol.flower.app_status import reporting
+from edgefed_protocol.flower.messages import stand_alone
+from edgefed_protocol.identity.member import Member
 
 app = ClientApp()
 

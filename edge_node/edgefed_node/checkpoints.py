@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from edgefed.node import Node, open_nodes
-from edgefed.schedule import Round
-from edgefed.snapshot import load_snapshot, save_snapshot
+from edgefed.base.snapshot import load_snapshot, save_snapshot
+from edgefed.node.node import Node, open_nodes
+from edgefed.scenario.schedule import Round
 from edgefed.world import World
 
 logger = logging.getLogger(__name__)

@@ -5,19 +5,19 @@ import time
 
 from flwr.app import Error, Message
 
-from edgefed.errors import InputError
-from edgefed.model import weights_for
-from edgefed.node import open_nodes
-from edgefed.schedule import schedule_round
+from edgefed.base.errors import InputError
+from edgefed.base.model import weights_for
+from edgefed.node.node import open_nodes
+from edgefed.scenario.schedule import schedule_round
 from edgefed_node.checkpoints import Checkpoints
-from edgefed_node.rehearsal import rehearse
 from edgefed_node.trader import LeftOut, Trader
+from edgefed_node.warm_up import warm_up
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.flower import from_record
-from edgefed_protocol.keys import CLOUD, node_index
-from edgefed_protocol.member import Member
-from edgefed_protocol.rounds import pack_update, unpack_invitation
-from edgefed_protocol.tls import open_channel
+from edgefed_protocol.flower.messages import from_record
+from edgefed_protocol.flower.rounds import pack_update, unpack_invitation
+from edgefed_protocol.identity.keys import CLOUD, node_index
+from edgefed_protocol.identity.member import Member
+from edgefed_protocol.identity.tls import open_channel
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudStub
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class Edge:
             raise InputError(f"{member.folder} belongs to the {member.keys.name}, not to a node.")
         self.world, self._index = member.world, index
         endorser = Endorser(member.world, member.genesis, member.keys)
-        rehearse(member.world, index, "train", endorser)
+        warm_up(member.world, index, "train", endorser)
         self.channel = open_channel(member.cloud_address, member.keys, CLOUD)
         folder = member.run.checkpoints(member.keys.name)
         self._checkpoints = Checkpoints(member.world, index, folder)

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import grpc
 from flwr.app import Message
 
-from edgefed.errors import RunError
+from edgefed.base.errors import RunError
 from edgefed_node.stream import Stream
-from edgefed_protocol.flower import decode_message, encode_message
-from edgefed_protocol.reaching import DISPLACED, RECONNECT_PAUSE_S, reach_cloud
+from edgefed_protocol.flower.messages import decode_message, encode_message
+from edgefed_protocol.reconnect import DISPLACED, RECONNECT_PAUSE_S, reach_cloud
 from edgefed_protocol.wire.cloud_pb2 import FlowerMessage
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudStub
 

@@ -4,15 +4,15 @@ import time
 
 import grpc
 
-from edgefed.node import Node
-from edgefed.schedule import Round
+from edgefed.node.node import Node
+from edgefed.scenario.schedule import Round
 from edgefed_node.stream import Stream
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.member import VERSION, Member
+from edgefed_protocol.identity.member import VERSION, Member
+from edgefed_protocol.log.witness import Witness
 from edgefed_protocol.rows import decode_fill, encode_rows
 from edgefed_protocol.wire.cloud_pb2 import FromNode, Hello, ToNode
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudStub
-from edgefed_protocol.witness import Witness
 
 
 class LeftOut(Exception):

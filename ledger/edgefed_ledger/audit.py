@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from edgefed.base.errors import InputError
 from edgefed.contracts import Contract
-from edgefed.errors import InputError
-from edgefed.runfiles import RunFiles
+from edgefed.runs.files import RunFiles
 from edgefed_ledger.books import Books, Settlement
 from edgefed_ledger.entries import Batch, Entry, unseal
 from edgefed_ledger.findings import Audit
 from edgefed_ledger.reader import Reader, ledger_path, open_reader
 from edgefed_ledger.store import Head
-from edgefed_protocol import merkle
-from edgefed_protocol.checkpoint import Checkpoint, open_checkpoint
-from edgefed_protocol.genesis import Genesis, load_genesis
-from edgefed_protocol.keys import node_name
-from edgefed_protocol.records import MARK_NAMES, PAID, LedgerError, decode_header
-from edgefed_protocol.witness import KEPT_FILE
+from edgefed_protocol.identity.keys import node_name
+from edgefed_protocol.log import merkle
+from edgefed_protocol.log.checkpoint import Checkpoint, open_checkpoint
+from edgefed_protocol.log.genesis import Genesis, load_genesis
+from edgefed_protocol.log.records import MARK_NAMES, PAID, LedgerError, decode_header
+from edgefed_protocol.log.witness import KEPT_FILE
 
 Progress = Callable[[int, int], object]  # entries checked, and entries in all
 

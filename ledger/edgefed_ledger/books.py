@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgefed.base.errors import InputError
 from edgefed.contracts import Contract
-from edgefed.errors import InputError
-from edgefed.fills import trades_by_party
-from edgefed.slot import SHARED
+from edgefed.market.fills import trades_by_party
+from edgefed.market.messages import SHARED
 from edgefed_ledger import rules
 from edgefed_ledger.entries import Batch, Entry, Opening, blocks_root, standing_slots, unseal
-from edgefed_protocol import merkle, records
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.keys import SIGNATURE_BYTES, is_signed
-from edgefed_protocol.records import LOWER_QUOTE, PAID, RECORD, REJECTION, Header, LedgerError
+from edgefed_protocol.identity.keys import SIGNATURE_BYTES, is_signed
+from edgefed_protocol.log import merkle, records
+from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.records import LOWER_QUOTE, PAID, RECORD, REJECTION, Header, LedgerError
 
 _RECORD_BYTES = np.dtype((np.void, RECORD.itemsize))
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed_protocol import merkle
-from edgefed_protocol.records import (
+from edgefed_protocol.log import merkle
+from edgefed_protocol.log.records import (
     MARK_NAMES,
     RECORD,
     Header,

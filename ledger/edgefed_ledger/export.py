@@ -7,10 +7,10 @@ from typing import NamedTuple
 import duckdb
 import numpy as np
 
-from edgefed.errors import RunError
-from edgefed.slot import OUTCOME_NAMES, TRADE, join_rows
+from edgefed.base.errors import RunError
+from edgefed.market.messages import OUTCOME_NAMES, TRADE, join_rows
 from edgefed_ledger.reader import EVERY_SLOT, Reader
-from edgefed_protocol.records import MARK_NAMES, PAID
+from edgefed_protocol.log.records import MARK_NAMES, PAID
 
 _CHUNK_TRADES = 200_000
 _CONFIG: dict = {"memory_limit": "512MB", "threads": 2, "autoinstall_known_extensions": False}

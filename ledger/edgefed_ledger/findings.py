@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from edgefed.contracts import MICRO
-from edgefed.schedule import Phase
+from edgefed.scenario.schedule import Phase
 from edgefed_ledger.books import Settlement
-from edgefed_protocol.keys import SIGNATURE_BYTES
-from edgefed_protocol.records import MARK_NAMES, PAID, RECORD, Header
+from edgefed_protocol.identity.keys import SIGNATURE_BYTES
+from edgefed_protocol.log.records import MARK_NAMES, PAID, RECORD, Header
 
 
 @dataclass

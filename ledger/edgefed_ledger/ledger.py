@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgefed.base.errors import InputError
 from edgefed.contracts import Contract
-from edgefed.errors import InputError
 from edgefed_ledger.books import Books, no_accounts
 from edgefed_ledger.entries import Batch, Entry, unseal
 from edgefed_ledger.store import Store, create_store
-from edgefed_protocol import merkle
-from edgefed_protocol.checkpoint import open_checkpoint, sign_checkpoint
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.keys import Keys
-from edgefed_protocol.records import PAID, LedgerError, decode_header
+from edgefed_protocol.identity.keys import Keys
+from edgefed_protocol.log import merkle
+from edgefed_protocol.log.checkpoint import open_checkpoint, sign_checkpoint
+from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.records import PAID, LedgerError, decode_header
 
 
 class Acknowledgement(NamedTuple):

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.errors import InputError
-from edgefed.runfiles import RunFiles
+from edgefed.base.errors import InputError
+from edgefed.runs.files import RunFiles
 from edgefed_ledger.entries import Entry, standing_slots, unseal
 from edgefed_ledger.store import Store
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.records import Header, LedgerError
+from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.records import Header, LedgerError
 
 EVERY_SLOT = range(2**63)
 

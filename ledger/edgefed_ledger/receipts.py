@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
-from edgefed.errors import InputError
-from edgefed.slot import OUTCOME_NAMES
+from edgefed.base.errors import InputError
+from edgefed.market.messages import OUTCOME_NAMES
 from edgefed_ledger.entries import block_bounds, block_leaves
 from edgefed_ledger.reader import EVERY_SLOT, Reader, Slot
-from edgefed_protocol import merkle
-from edgefed_protocol.checkpoint import Checkpoint, open_checkpoint
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.records import (
+from edgefed_protocol.log import merkle
+from edgefed_protocol.log.checkpoint import Checkpoint, open_checkpoint
+from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.records import (
     MARK_NAMES,
     PAID,
     RECORD,

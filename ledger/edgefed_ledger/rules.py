@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 from edgefed.contracts import FULL_Q
-from edgefed.slot import JOINED, OFFLOADED, SHARED
-from edgefed.topology import NOBODY
-from edgefed_protocol.records import (
+from edgefed.market.messages import JOINED, OFFLOADED, SHARED
+from edgefed.world.topology import NOBODY
+from edgefed_protocol.log.records import (
     BUYER_REJECTS,
     BUYER_SILENT,
     PAID,

@@ -10,13 +10,13 @@ from typing import Any
 
 import grpc
 
+from edgefed.base.errors import EdgefedError
 from edgefed.contracts import Contract
-from edgefed.errors import EdgefedError
 from edgefed_ledger.entries import Batch
 from edgefed_ledger.ledger import Ledger
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.keys import CLOUD, Keys, load_keys
-from edgefed_protocol.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.identity.keys import CLOUD, Keys, load_keys
+from edgefed_protocol.identity.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.wire import ledger_pb2 as wire
 from edgefed_protocol.wire import ledger_pb2_grpc
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edgefed.errors import InputError, RunError
-from edgefed.storage import write_atomically
+from edgefed.base.errors import InputError, RunError
+from edgefed.base.storage import write_atomically
 from edgefed_ledger.entries import Entry, Opening
-from edgefed_protocol import merkle
-from edgefed_protocol.records import FORMAT_VERSION, LedgerError
+from edgefed_protocol.log import merkle
+from edgefed_protocol.log.records import FORMAT_VERSION, LedgerError
 
 _APPLICATION_ID = int.from_bytes(b"efed")
 # The short columns come first, so that a proof never reads a slot's trades.

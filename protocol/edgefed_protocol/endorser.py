@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled
-from edgefed.errors import InputError
-from edgefed.market import interest
-from edgefed.slot import COMPUTED, JOINED, SHARED, Fill
+from edgefed.base.compiled import compiled
+from edgefed.base.errors import InputError
+from edgefed.market.book import interest
+from edgefed.market.messages import COMPUTED, JOINED, SHARED, Fill
 from edgefed.world import World
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.keys import Keys
-from edgefed_protocol.records import (
+from edgefed_protocol.identity.keys import Keys
+from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.records import (
     LOWER_QUOTE,
     NOT_OFFERED,
     NOT_ORDERED,

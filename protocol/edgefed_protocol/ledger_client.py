@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import grpc
 import numpy as np
 
-from edgefed.errors import RunError
-from edgefed.schedule import Phase
-from edgefed_protocol import records
-from edgefed_protocol.genesis import Genesis
-from edgefed_protocol.keys import LEDGER, SIGNATURE_BYTES, Keys
-from edgefed_protocol.tls import open_aio_channel
+from edgefed.base.errors import RunError
+from edgefed.scenario.schedule import Phase
+from edgefed_protocol.identity.keys import LEDGER, SIGNATURE_BYTES, Keys
+from edgefed_protocol.identity.tls import open_aio_channel
+from edgefed_protocol.log import records
+from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.wire import ledger_pb2 as wire
 from edgefed_protocol.wire.ledger_pb2_grpc import LedgerStub
 

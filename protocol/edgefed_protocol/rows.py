@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled
-from edgefed.errors import RunError
-from edgefed.market import is_valid_order
-from edgefed.slot import NEARBY, OFFLOADED, ORDER, OUTCOME, TRADE, Fill
-from edgefed_protocol.tls import MAX_MESSAGE_BYTES
+from edgefed.base.compiled import compiled
+from edgefed.base.errors import RunError
+from edgefed.market.book import is_valid_order
+from edgefed.market.messages import NEARBY, OFFLOADED, ORDER, OUTCOME, TRADE, Fill
+from edgefed_protocol.identity.tls import MAX_MESSAGE_BYTES
 from edgefed_protocol.wire.cloud_pb2 import ToNode
 
 # Half of a message, which leaves room for signatures and for the slots queued before it.

@@ -5,9 +5,9 @@ import os
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from edgefed_protocol.keys import CLOUD
-from edgefed_protocol.member import Member
-from edgefed_protocol.outcome import reporting
+from edgefed_protocol.flower.app_status import reporting
+from edgefed_protocol.identity.keys import CLOUD
+from edgefed_protocol.identity.member import Member
 from edgefed_server.cloud import Cloud
 
 app = ServerApp()

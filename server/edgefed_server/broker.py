@@ -7,16 +7,16 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from edgefed.fills import FillWriter
-from edgefed.market import Market
-from edgefed.runfolder import RunFolder
-from edgefed.schedule import Phase, Round
+from edgefed.market.clearing import Market, open_market
+from edgefed.market.fills import FillWriter
+from edgefed.runs.folder import RunFolder
+from edgefed.scenario.schedule import Phase, Round
 from edgefed.world import World
+from edgefed_protocol.identity.member import VERSION
 from edgefed_protocol.ledger_client import LedgerClient
-from edgefed_protocol.member import VERSION
 from edgefed_protocol.rows import decode_order, encode_fill, require_one_message
 from edgefed_protocol.wire.cloud_pb2 import FromNode, Hello, ToNode
-from edgefed_server.floor import Floor
+from edgefed_server.barrier import Barrier
 from edgefed_server.service import Lobby
 
 
@@ -42,31 +42,33 @@ class Broker:
         """
         scenario, lobby = self._world.scenario, self._lobby
         self._round, self._slot = round_, round_.slots.start
-        await lobby.wait_until(lambda: len(lobby.links) >= expected(), arrival_s)
-        floor = Floor(lobby.links, scenario.runtime.slot_deadline_s, scenario.quorum, self._note)
-        self.last_present = floor.links
+        await lobby.wait_until(lambda: len(lobby.streams) >= expected(), arrival_s)
+        barrier = Barrier(
+            lobby.streams, scenario.runtime.slot_deadline_s, scenario.quorum, self._note
+        )
+        self.last_present = barrier.streams
         try:
-            heard = await floor.exchange({})
-            hellos = self._check_hellos(floor, heard)
-            await self._play_slots(floor, heard)
-            await self._settle(floor, hellos)
-            return await self._hand_out_tickets(floor)
+            heard = await barrier.exchange({})
+            hellos = self._check_hellos(barrier, heard)
+            await self._play_slots(barrier, heard)
+            await self._settle(barrier, hellos)
+            return await self._hand_out_tickets(barrier)
         finally:
             lobby.close("the round is over")
 
-    def _check_hellos(self, floor: Floor, heard: dict[int, FromNode]) -> dict[int, Hello]:
+    def _check_hellos(self, barrier: Barrier, heard: dict[int, FromNode]) -> dict[int, Hello]:
         for node, message in heard.items():
             hello = message.hello
             if hello.version != VERSION:
-                floor.leave_out(node, f"it runs edgefed {hello.version[:20]!r}, not {VERSION}")
+                barrier.leave_out(node, f"it runs edgefed {hello.version[:20]!r}, not {VERSION}")
             elif (hello.attempt, hello.round) != (self.attempt, self._round.number):
-                floor.leave_out(node, "it came for an earlier round")
-        return {node: heard[node].hello for node in floor.links}
+                barrier.leave_out(node, "it came for an earlier round")
+        return {node: heard[node].hello for node in barrier.streams}
 
-    async def _play_slots(self, floor: Floor, heard: dict[int, FromNode]) -> None:
+    async def _play_slots(self, barrier: Barrier, heard: dict[int, FromNode]) -> None:
         round_, pace_s = self._round, self._world.scenario.runtime.pace_s
         if round_.phase not in self._markets:
-            self._markets = {round_.phase: self._world.open_market(round_.replicas)}
+            self._markets = {round_.phase: open_market(self._world, round_.replicas)}
         market = self._markets[round_.phase]
         # The ledger's balances, in which void trades were never paid.
         market.balances = self._balances[round_.phase]
@@ -79,12 +81,12 @@ class Broker:
                 due_s = started_s + pace_s * (played + 1) / len(round_.slots)
                 await asyncio.sleep(due_s - time.monotonic())
 
-            orders = self._read_orders(floor, heard)
-            floor.require_quorum()
+            orders = self._read_orders(barrier, heard)
+            barrier.require_quorum()
             clearing = market.clear(slot, [orders.get(node) for node in range(self._world.nodes)])
             require_one_message(clearing.trades.nbytes)
             fills = self._writer.fills(clearing)
-            heard = await floor.exchange({node: encode_fill(fills[node]) for node in orders})
+            heard = await barrier.exchange({node: encode_fill(fills[node]) for node in orders})
             await self._ledger.submit(
                 self.attempt,
                 round_.slots_before_phase + slot,
@@ -94,18 +96,18 @@ class Broker:
                 {node: message.endorsement for node, message in heard.items()},
             )
 
-    def _read_orders(self, floor: Floor, heard: dict[int, FromNode]) -> dict[int, np.ndarray]:
+    def _read_orders(self, barrier: Barrier, heard: dict[int, FromNode]) -> dict[int, np.ndarray]:
         orders, kinds = {}, self._world.catalogue.kinds
-        for node in list(floor.links):
+        for node in list(barrier.streams):
             try:
                 orders[node] = decode_order(heard[node].order, self._round.replicas, kinds)
             except ValueError:
-                floor.leave_out(node, "it sent a malformed order")
+                barrier.leave_out(node, "it sent a malformed order")
         return orders
 
-    async def _settle(self, floor: Floor, hellos: dict[int, Hello]) -> None:
+    async def _settle(self, barrier: Barrier, hellos: dict[int, Hello]) -> None:
         """Wait for the ledger, then have the nodes witness its new checkpoint."""
-        sizes = {node: hellos[node].witnessed_size for node in floor.links}
+        sizes = {node: hellos[node].witnessed_size for node in barrier.streams}
         settled = await self._ledger.drain(sizes.values())
         self._balances = settled.balances
         if settled.void_trades:
@@ -113,7 +115,7 @@ class Broker:
             self._run.add_event(
                 "trades void", round=self._round.number, count=settled.void_trades, cause=cause
             )
-        heard = await floor.exchange(
+        heard = await barrier.exchange(
             {
                 node: ToNode(checkpoint=settled.checkpoint, consistency_proof=settled.proofs[size])
                 for node, size in sizes.items()
@@ -121,13 +123,13 @@ class Broker:
         )
         lines = {node: message.cosignature for node, message in heard.items()}
         for node in await self._ledger.store_cosignatures(settled.checkpoint, lines):
-            floor.leave_out(node, "its cosignature was false")
+            barrier.leave_out(node, "its cosignature was false")
 
-    async def _hand_out_tickets(self, floor: Floor) -> dict[str, int]:
-        tickets = {secrets.token_hex(16): node for node in floor.links}
-        await floor.dismiss({node: ToNode(ticket=ticket) for ticket, node in tickets.items()})
-        floor.require_quorum()
-        return {ticket: node for ticket, node in tickets.items() if node in floor.links}
+    async def _hand_out_tickets(self, barrier: Barrier) -> dict[str, int]:
+        tickets = {secrets.token_hex(16): node for node in barrier.streams}
+        await barrier.dismiss({node: ToNode(ticket=ticket) for ticket, node in tickets.items()})
+        barrier.require_quorum()
+        return {ticket: node for ticket, node in tickets.items() if node in barrier.streams}
 
     async def _pause_while_held(self) -> None:
         """Let a fault be put in place in mid-round, though not for ever."""

@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 import uvloop
 from flwr.serverapp import Grid
 
-from edgefed.errors import RunError
-from edgefed.federation import Federation
-from edgefed.model import load_model
-from edgefed.schedule import Phase
-from edgefed_protocol.flower import to_record
-from edgefed_protocol.keys import node_name
+from edgefed.base.errors import RunError
+from edgefed.base.model import load_model
+from edgefed.federation.federation import Federation
+from edgefed.scenario.schedule import Phase
+from edgefed_protocol.flower.messages import to_record
+from edgefed_protocol.identity.keys import node_name
+from edgefed_protocol.identity.member import Member
 from edgefed_protocol.ledger_client import LedgerClient
-from edgefed_protocol.member import Member
+from edgefed_server.barrier import RoundAbandoned
 from edgefed_server.broker import Broker
-from edgefed_server.floor import RoundAbandoned
 from edgefed_server.grid import ResidentGrid, RoundGrid
 from edgefed_server.service import CloudService
 from edgefed_server.strategy import ContributionStrategy, EvaluationIncomplete

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 from flwr.app import Message
 from flwr.serverapp import Grid
 
-from edgefed_protocol.flower import decode_message, encode_message
-from edgefed_protocol.rounds import ticket_of
+from edgefed_protocol.flower.messages import decode_message, encode_message
+from edgefed_protocol.flower.rounds import ticket_of
 from edgefed_protocol.wire.cloud_pb2 import FlowerMessage
-from edgefed_server.link import LinkError
+from edgefed_server.node_stream import StreamError
 from edgefed_server.service import Lobby
 
 # Given a count of the nodes that have yet to reply, it returns the tickets worth waiting for.
@@ -78,22 +78,22 @@ class ResidentGrid(RoundGrid):
         self._lobby = lobby
 
     def get_node_ids(self) -> list[int]:
-        return sorted(self._lobby.links)
+        return sorted(self._lobby.streams)
 
     async def wait_for_nodes(self, count: int, timeout_s: float) -> None:
-        await self._lobby.wait_until(lambda: len(self._lobby.links) >= count, timeout_s)
+        await self._lobby.wait_until(lambda: len(self._lobby.streams) >= count, timeout_s)
 
     async def _ask(self, message: Message) -> Message | None:
-        link = self._lobby.links.get(message.metadata.dst_node_id)
-        if link is None:
+        stream = self._lobby.streams.get(message.metadata.dst_node_id)
+        if stream is None:
             return None
         try:
-            reply = await link.ask(FlowerMessage(message=encode_message(message)))
+            reply = await stream.ask(FlowerMessage(message=encode_message(message)))
             return decode_message(reply.message)
-        except (LinkError, ValueError) as error:
-            link.close(str(error))
+        except (StreamError, ValueError) as error:
+            stream.close(str(error))
             return None
         except asyncio.CancelledError:
             # Its reply could still come, and would be taken for the next round's.
-            link.close("the round went on without this node")
+            stream.close("the round went on without this node")
             raise

@@ -6,30 +6,30 @@ from typing import Any
 
 import grpc
 
-from edgefed_protocol.keys import Keys, node_index
-from edgefed_protocol.reaching import DISPLACED
-from edgefed_protocol.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.identity.keys import Keys, node_index
+from edgefed_protocol.identity.tls import SERVER_OPTIONS, listen, peer_name
+from edgefed_protocol.reconnect import DISPLACED
 from edgefed_protocol.wire.cloud_pb2 import Nothing
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudServicer, add_CloudServicer_to_server
-from edgefed_server.link import Link
+from edgefed_server.node_stream import NodeStream
 
 
 class Lobby:
     """The latest open stream of each node, for one of the two calls."""
 
     def __init__(self) -> None:
-        self._links: dict[int, Link] = {}
+        self._streams: dict[int, NodeStream] = {}
         self._arrival = asyncio.Event()
 
     @property
-    def links(self) -> dict[int, Link]:
-        return {node: link for node, link in self._links.items() if link.is_open}
+    def streams(self) -> dict[int, NodeStream]:
+        return {node: stream for node, stream in self._streams.items() if stream.is_open}
 
-    def admit(self, link: Link) -> None:
+    def admit(self, stream: NodeStream) -> None:
         # The older stream may belong to a process that died without closing it.
-        if older := self._links.get(link.node):
+        if older := self._streams.get(stream.node):
             older.close(DISPLACED)
-        self._links[link.node] = link
+        self._streams[stream.node] = stream
         self._arrival.set()
 
     async def wait_until(self, ready: Callable[[], bool], timeout_s: float) -> None:
@@ -44,8 +44,8 @@ class Lobby:
             alarm.cancel()
 
     def close(self, cause: str | None = None) -> None:
-        for link in self._links.values():
-            link.close(cause)
+        for stream in self._streams.values():
+            stream.close(cause)
 
 
 class CloudService(CloudServicer):
@@ -88,6 +88,6 @@ class CloudService(CloudServicer):
                 grpc.StatusCode.PERMISSION_DENIED, "Only this run's nodes may call."
             )
             return
-        link = Link(node, context)
-        lobby.admit(link)
-        await link.serve()
+        stream = NodeStream(node, context)
+        lobby.admit(stream)
+        await stream.serve()

@@ -9,15 +9,15 @@ from flwr.common import log
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from edgefed.federation import Federation
-from edgefed.measures import total
-from edgefed.runfolder import RunFolder
-from edgefed.schedule import Phase
-from edgefed.update import Update
-from edgefed_protocol.flower import to_record
-from edgefed_protocol.rounds import Invitation, pack_invitation, ticket_of, unpack_update
+from edgefed.federation.federation import Federation
+from edgefed.node.measures import total
+from edgefed.node.update import Update
+from edgefed.runs.folder import RunFolder
+from edgefed.scenario.schedule import Phase
+from edgefed_protocol.flower.messages import to_record
+from edgefed_protocol.flower.rounds import Invitation, pack_invitation, ticket_of, unpack_update
+from edgefed_server.barrier import RoundAbandoned
 from edgefed_server.broker import Broker
-from edgefed_server.floor import RoundAbandoned
 
 # A cost that lacks some nodes is a last resort, so the evaluation is first played again.
 EVALUATION_TRIES = 3

@@ -11,7 +11,7 @@ from typing import TypeVar
 from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
-from edgefed_protocol.keys import node_index
+from edgefed_protocol.identity.keys import node_index
 from edgefed_server.grid import RoundGrid
 from edgefed_server.service import Lobby
 
@@ -91,9 +91,9 @@ async def summon_nodes(superlink: Grid, attending: Lobby, nodes: int) -> None:
             summoned_s[life] = now_s
 
     while True:
-        if len(attending.links) < nodes:
+        if len(attending.streams) < nodes:
             try:
-                await _call(partial(summon, set(attending.links)))
+                await _call(partial(summon, set(attending.streams)))
             # Flower's errors share no base class, and the next try may well succeed.
             except Exception as error:
                 logger.warning("Could not summon the absent nodes: %r", error)

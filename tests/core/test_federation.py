@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgefed.aggregation import capped, proportional
-from edgefed.federation import Federation
-from edgefed.model import weights_for
+from edgefed.base.model import weights_for
+from edgefed.federation.aggregation import capped, proportional
+from edgefed.federation.federation import Federation
+from edgefed.node.update import Update
 from edgefed.scenario import load_scenario
-from edgefed.update import Update
 
 
 def aggregate(contributions, *settings, models=None):

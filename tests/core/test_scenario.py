@@ -1,6 +1,6 @@
 import pytest
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed.scenario import PRESETS, load_scenario
 
 

@@ -5,18 +5,20 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from edgefed.demand import open_demand
-from edgefed.errors import InputError
-from edgefed.fills import FillWriter
-from edgefed.inline import simulate
-from edgefed.market import is_valid_order
-from edgefed.node import Node
-from edgefed.policy import Action, Policy
+from edgefed.base.errors import InputError
+from edgefed.market.book import is_valid_order
+from edgefed.market.clearing import open_market
+from edgefed.market.fills import FillWriter
+from edgefed.market.messages import OUTCOME_NAMES
+from edgefed.market.slotfile import SlotParams
+from edgefed.node.node import Node
+from edgefed.node.subarea import Subarea
+from edgefed.policies.interface import Action, Policy
+from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
-from edgefed.slot import OUTCOME_NAMES
-from edgefed.slotfile import SlotParams
-from edgefed.subarea import Subarea
-from edgefed.world import build_world, load_world, save_world
+from edgefed.workloads.building import build_world
+from edgefed.workloads.demand import open_demand
+from edgefed.world import load_world, save_world
 from plain_rules import next_cache, play_market, play_slot
 
 SMALL = ["network.nodes=5", "tasks.kinds=20", "network.users=8", "network.cache_bits=1.3e6"]
@@ -64,7 +66,7 @@ def test_random_play_follows_the_plain_rules(settings):
     world, replicas, rng = world_of(*SMALL, *settings), 3, np.random.default_rng(1)
     trading = world.scenario.market
     subareas = [Subarea(world, node, "train", replicas) for node in range(5)]
-    market, writer = world.open_market(replicas), FillWriter(20)
+    market, writer = open_market(world, replicas), FillWriter(20)
     balances, kinds_seen, caches = np.zeros((replicas, 5), int), Counter(), {}
     for slot in range(12):
         views = [subarea.look(slot) for subarea in subareas]
@@ -138,8 +140,8 @@ def test_an_absent_node_neither_buys_nor_sells():
     subareas = [Subarea(world, node, "train", 4) for node in range(5)]
     views = [subarea.look(0) for subarea in subareas]
     orders = [s.order(v, Action(v.requests, v.miss)) for s, v in zip(subareas, views, strict=True)]
-    with_all = world.open_market(4).clear(0, orders).trades
-    without = world.open_market(4).clear(0, [*orders[:2], None, *orders[3:]]).trades
+    with_all = open_market(world, 4).clear(0, orders).trades
+    without = open_market(world, 4).clear(0, [*orders[:2], None, *orders[3:]]).trades
     assert 2 in with_all["seller"]
     assert len(without) > 0
     assert 2 not in {*without["seller"], *without["buyer"]}

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgefed.base.errors import InputError
 from edgefed.contracts import FlatContract, PaperContract
-from edgefed.errors import InputError
-from edgefed.explain import explain
-from edgefed.slotfile import SlotFile, SlotParams, read_slot
+from edgefed.market.explain import explain
+from edgefed.market.slotfile import SlotFile, SlotParams, read_slot
 from plain_rules import play_slot, price
 
 FOLDER = Path(__file__).with_name("slots")

@@ -3,9 +3,9 @@ from collections import deque
 import numpy as np
 import pytest
 
-from edgefed import storage
-from edgefed.errors import InputError
-from edgefed.snapshot import load_snapshot, save_snapshot
+from edgefed.base import storage
+from edgefed.base.errors import InputError
+from edgefed.base.snapshot import load_snapshot, save_snapshot
 
 
 def test_a_tree_comes_back_with_its_types(tmp_path):

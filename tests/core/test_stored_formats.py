@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from edgefed.inline import simulate
-from edgefed.model import load_model, model_sha256
-from edgefed.node import open_nodes
-from edgefed.runfolder import RunFolder
+from edgefed.base.model import load_model, model_sha256
+from edgefed.base.snapshot import load_snapshot
+from edgefed.node.node import open_nodes
+from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
-from edgefed.schedule import schedule_round
-from edgefed.snapshot import load_snapshot
+from edgefed.scenario.schedule import schedule_round
 from edgefed.world import load_world
 from edgefed_ledger.audit import audit_run
 from edgefed_testbed.report import write_report

@@ -4,20 +4,21 @@ import contextlib
 
 import numpy as np
 
-from edgefed.fills import FillWriter
-from edgefed.node import open_nodes
-from edgefed.runfiles import RunFiles
+from edgefed.market.clearing import open_market
+from edgefed.market.fills import FillWriter
+from edgefed.market.messages import JOINED, SHARED
+from edgefed.node.node import open_nodes
+from edgefed.runs.files import RunFiles
 from edgefed.scenario import load_scenario
-from edgefed.schedule import schedule_round
-from edgefed.slot import JOINED, SHARED
-from edgefed.world import build_world
+from edgefed.scenario.schedule import schedule_round
+from edgefed.workloads.building import build_world
 from edgefed_ledger.entries import Batch
 from edgefed_ledger.ledger import Ledger
-from edgefed_protocol import records
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.genesis import make_genesis
-from edgefed_protocol.keys import LEDGER, load_keys, make_keys, node_name
-from edgefed_protocol.witness import Witness
+from edgefed_protocol.identity.keys import LEDGER, load_keys, make_keys, node_name
+from edgefed_protocol.log import records
+from edgefed_protocol.log.genesis import make_genesis
+from edgefed_protocol.log.witness import Witness
 
 ROUND_SLOTS = 4
 
@@ -133,7 +134,7 @@ class Rig:
     def _open_phase(self, number):
         self._round = schedule_round(self.world.scenario, number)
         self.nodes = open_nodes(self.world, self._round, range(self.world.nodes))
-        self.market = self.world.open_market(self._round.replicas)
+        self.market = open_market(self.world, self._round.replicas)
         for node in self.nodes:
             node.begin(self._round, {})
 

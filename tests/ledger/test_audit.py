@@ -10,13 +10,13 @@ import sqlite3
 import numpy as np
 import pytest
 
-from edgefed.errors import EdgefedError, InputError
+from edgefed.base.errors import EdgefedError, InputError
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.entries import blocks_root
 from edgefed_ledger.reader import open_reader
-from edgefed_protocol import merkle, records
-from edgefed_protocol.checkpoint import sign_checkpoint
-from edgefed_protocol.records import LedgerError
+from edgefed_protocol.log import merkle, records
+from edgefed_protocol.log.checkpoint import sign_checkpoint
+from edgefed_protocol.log.records import LedgerError
 from ledger.rig import Rig
 
 

@@ -14,13 +14,14 @@ import duckdb
 import pytest
 from typer.testing import CliRunner
 
-from edgefed.errors import InputError, RunError
+from edgefed.base.errors import InputError, RunError
 from edgefed_ledger import export
 from edgefed_testbed.cli import app
 from ledger.rig import Rig
+from paths import ROOT
 from running import SMALL, run_arguments
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 FEE = "own_contract:FeeContract"
 
 

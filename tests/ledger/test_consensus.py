@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from edgefed.errors import InputError
-from edgefed.slot import JOINED, OFFLOADED, SHARED
+from edgefed.base.errors import InputError
+from edgefed.market.messages import JOINED, OFFLOADED, SHARED
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.books import Books
 from edgefed_ledger.reader import open_reader
-from edgefed_protocol import records
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.records import LedgerError
+from edgefed_protocol.log import records
+from edgefed_protocol.log.records import LedgerError
 from ledger.rig import ROUND_SLOTS, Rig, outcome_of, resort
 
 

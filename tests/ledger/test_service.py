@@ -11,12 +11,14 @@ import grpc
 import numpy as np
 import pytest
 
-from edgefed.errors import InputError, RunError
+from edgefed.base.errors import InputError, RunError
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.reader import open_reader
-from edgefed_protocol import ledger_client, records, tls
-from edgefed_protocol.keys import make_keys
+from edgefed_protocol import ledger_client
+from edgefed_protocol.identity import tls
+from edgefed_protocol.identity.keys import make_keys
 from edgefed_protocol.ledger_client import LedgerClient
+from edgefed_protocol.log import records
 from edgefed_protocol.wire import ledger_pb2 as wire
 from edgefed_protocol.wire.ledger_pb2_grpc import LedgerStub
 from ledger.rig import Rig

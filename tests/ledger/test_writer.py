@@ -5,13 +5,13 @@ import random
 import numpy as np
 import pytest
 
+from edgefed.base.errors import InputError, RunError
 from edgefed.contracts import FlatContract
-from edgefed.errors import InputError, RunError
 from edgefed_ledger import rules
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.ledger import Ledger
-from edgefed_protocol import records
-from edgefed_protocol.records import LedgerError
+from edgefed_protocol.log import records
+from edgefed_protocol.log.records import LedgerError
 from ledger.rig import Rig
 
 

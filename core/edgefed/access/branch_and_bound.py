@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgefed.access.problem import OMA, SIC, SIC_ALL, Allocation, Problem, Uplink
-from edgefed.errors import InputError, RunError
+from edgefed.base.errors import InputError, RunError
 
 TIME_LIMIT_S = 60
 

@@ -11,10 +11,10 @@ from unicodedata import normalize
 
 import numpy as np
 
-from edgefed.access.offloading import Devices
-from edgefed.access.settings import LARGEST, MAX_DEVICES, SMALLEST, Constants
-from edgefed.errors import InputError
-from edgefed.settings import canonical_keys, read_text, suggest, validate
+from edgefed.access.multitask.offloading import Devices
+from edgefed.base.errors import InputError
+from edgefed.base.settings import canonical_keys, read_text, suggest, validate
+from edgefed.scenario.access import LARGEST, MAX_DEVICES, SMALLEST, Constants
 from edgefed.tables.columns import Column
 
 DeviceSource = str | os.PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]

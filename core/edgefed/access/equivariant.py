@@ -13,7 +13,7 @@ import numpy as np
 
 from edgefed.access.problem import Allocation, Problem, decision_of
 from edgefed.access.scoring import cheapest_of
-from edgefed.storage import Arrays, load_arrays
+from edgefed.base.storage import Arrays, load_arrays
 
 WEIGHTS_PATH = Path(__file__).with_name("equivariant.safetensors")
 WEIGHTS_KIND = "equivariant offloading model"

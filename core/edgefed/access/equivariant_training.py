@@ -12,12 +12,12 @@ import torch
 
 from edgefed.access.equivariant import BLOCKS, WEIGHTS_KIND, features, forward, stronger_than
 from edgefed.access.exact import solve_exactly
-from edgefed.access.offloading import offloading_problem, sample_devices
+from edgefed.access.multitask.offloading import offloading_problem, sample_devices
 from edgefed.access.problem import Problem
-from edgefed.access.settings import Constants
 from edgefed.access.training import minimise
+from edgefed.base.storage import Arrays, save_arrays
 from edgefed.learners.networks import tensor
-from edgefed.storage import Arrays, save_arrays
+from edgefed.scenario.access import Constants
 
 WIDTH = 48
 GROUP_SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 20, 32, 56)

@@ -27,7 +27,7 @@ from edgefed.access.problem import (
     decision_of,
 )
 from edgefed.access.scoring import SHARE, cheapest_of, rate_bps, score, sort_weakest_first
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 
 # A step is one set of offloaders, so this many always settle a group of up to 20 devices.
 MAX_STEPS = 1 << 20

@@ -6,12 +6,12 @@ import numpy as np
 
 from edgefed.access import equivariant
 from edgefed.access.branch_and_bound import solve_by_branch_and_bound
+from edgefed.access.cache_aided.learners import Bla, EpsilonGreedy, Learner, Saq
+from edgefed.access.cache_aided.paper_learners import ForgetfulBla, PaperBla, PaperSaq
 from edgefed.access.exact import solve_exactly
-from edgefed.access.learners import Bla, EpsilonGreedy, Learner, Saq
-from edgefed.access.offloading import Devices, offloading_problem
-from edgefed.access.paper_learners import ForgetfulBla, PaperBla, PaperSaq
+from edgefed.access.multitask.offloading import Devices, offloading_problem
 from edgefed.access.problem import Problem
-from edgefed.access.settings import Constants, DeviceMethod
+from edgefed.scenario.access import Constants, DeviceMethod
 
 LEARNERS: dict[str, Callable[[Problem], Learner]] = {
     "bla": Bla,
@@ -48,7 +48,7 @@ def prepare(
     groups = practice()
     sample = offloading_problem(groups, constants)
     if method == "mtfnn":
-        from edgefed.access.mtfnn import Mtfnn
+        from edgefed.access.multitask.mtfnn import Mtfnn
 
         network = Mtfnn(sample.shape[1])
         network.fit(groups, solve_exactly(sample)[0], MTFNN_STEPS, int(rng.integers(2**63)))

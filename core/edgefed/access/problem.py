@@ -14,7 +14,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgefed.access.settings import Interference
+from edgefed.scenario.access import Interference
 
 # The last axis of Problem.terms. One packed array keeps calls into compiled code cheap.
 BITS, RECEIVED_W, LOCAL_COST, UPLOAD_WEIGHT, SERVER_WEIGHT, SERVER_S, DEADLINE_S = range(7)

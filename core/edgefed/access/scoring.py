@@ -25,7 +25,7 @@ from edgefed.access.problem import (
     Problem,
     Uplink,
 )
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 
 # The rows of the [3, device] array that `score` fills.
 UPLOAD_S, FLOOR, SHARE = range(3)

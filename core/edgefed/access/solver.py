@@ -10,12 +10,12 @@ from edgefed.access import equivariant
 from edgefed.access.branch_and_bound import solve_by_branch_and_bound
 from edgefed.access.devices import DeviceSource, DeviceTable, load_devices
 from edgefed.access.exact import solve_exactly
-from edgefed.access.offloading import offloading_problem
+from edgefed.access.multitask.offloading import offloading_problem
 from edgefed.access.problem import DEADLINE_S, LOCAL_COST, SERVER_S, Allocation, Problem
 from edgefed.access.scoring import allocate, upload_times
-from edgefed.access.settings import Constants, SolverMethod
-from edgefed.errors import InputError
-from edgefed.settings import suggest, validate
+from edgefed.base.errors import InputError
+from edgefed.base.settings import suggest, validate
+from edgefed.scenario.access import Constants, SolverMethod
 
 
 @dataclass(frozen=True)

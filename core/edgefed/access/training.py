@@ -35,11 +35,3 @@ def minimise(
         if losses[-1] < goal:
             break
     return np.array(losses)
-
-
-def initialise(module: torch.nn.Module, rng: np.random.Generator) -> None:
-    """Draw a module's weights from `rng`, so that they owe nothing to torch's global state."""
-    with torch.no_grad():
-        for parameter in module.parameters():
-            bound = max(parameter.shape[-1], 16) ** -0.5
-            parameter.copy_(torch.from_numpy(rng.uniform(-bound, bound, parameter.shape)))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium.spaces import Box
 
-from edgefed.compiled import compiled
-from edgefed.errors import InputError
+from edgefed.base.compiled import compiled
+from edgefed.base.errors import InputError
 from edgefed.policies.averages import Averages
+from edgefed.policies.interface import Action, Site, View
 from edgefed.policies.split import estimated_split
-from edgefed.policy import Action, Site, View
 
 FEATURES = (
     "requested",

@@ -7,18 +7,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, FEATURES, Encoder, spaces
-from edgefed.errors import InputError
-from edgefed.fills import FillWriter
-from edgefed.inline import for_policy
-from edgefed.measures import Meter, total
-from edgefed.node import open_nodes
+from edgefed.market.clearing import open_market
+from edgefed.market.fills import FillWriter
+from edgefed.node.measures import Meter, total
+from edgefed.node.node import open_nodes
+from edgefed.node.subarea import Subarea
 from edgefed.policies import load_policy
-from edgefed.policy import Result
+from edgefed.policies.interface import Result
+from edgefed.runs.inline import for_policy
 from edgefed.scenario import Scenario, load_scenario
-from edgefed.schedule import Round, schedule_round
-from edgefed.subarea import Subarea
-from edgefed.world import World, build_world
+from edgefed.scenario.schedule import Round, schedule_round
+from edgefed.workloads.building import build_world
+from edgefed.world import World
 
 Source = Scenario | str | Path  # a scenario, a preset's name or a TOML file
 Reward = Literal["cost", "paper"]
@@ -48,7 +50,7 @@ class Episode:
         self._others = open_nodes(world, round_, sorted({*range(world.nodes)} - {*agents}))
         for other in self._others:
             other.begin(round_, {})
-        self._market, self._writer = world.open_market(replicas), FillWriter(kinds)
+        self._market, self._writer = open_market(world, replicas), FillWriter(kinds)
         self._observation_shape = replicas, len(agents), kinds, len(FEATURES)
         self._action_shape = replicas, len(agents), len(controls), kinds
 

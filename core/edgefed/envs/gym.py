@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, spaces
 from edgefed.envs.episode import DEFAULT_SLOTS, Arena, Reward, Source
-from edgefed.errors import InputError
 
 Info = dict[str, Any]
 

@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium.spaces import Box
 from pettingzoo import ParallelEnv
 
+from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, spaces
 from edgefed.envs.episode import DEFAULT_SLOTS, Arena, Reward, Source
-from edgefed.errors import InputError
 
 ByAgent = dict[str, Any]
 

@@ -15,9 +15,9 @@ from edgefed.learners.learner import ActorCriticOptions, Learner
 from edgefed.learners.networks import Residual, tensor
 from edgefed.learners.patience import Patience
 from edgefed.learners.rewards import Rewards, holding_rewards
+from edgefed.policies.interface import Action, Result, Site, View
 from edgefed.policies.packing import pack
 from edgefed.policies.split import estimated_split
-from edgefed.policy import Action, Result, Site, View
 
 _OFFLOAD_TEMPERATURE = 0.05
 _SAVING_UNIT = 0.02  # the saving per slot that an output of zero stands for

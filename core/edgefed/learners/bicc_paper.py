@@ -7,11 +7,11 @@ from scipy.special import expit
 from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed.learners.learner import ActorCriticOptions, Learner
 from edgefed.learners.networks import Perceptron, tensor
-from edgefed.policy import Action, Result, Site, View
-from edgefed.slot import COMPUTED
+from edgefed.market.messages import COMPUTED
+from edgefed.policies.interface import Action, Result, Site, View
 
 MAX_KINDS = 2_000
 _HEAD_UNITS = 64

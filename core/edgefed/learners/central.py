@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from edgefed.learners.bicc import Bicc
-from edgefed.policy import Site
+from edgefed.policies.interface import Site
 from edgefed.world import World
 
 

@@ -12,7 +12,7 @@ from edgefed.learners.learner import Learner, LearnerOptions
 from edgefed.learners.networks import Perceptron, tensor
 from edgefed.learners.patience import Patience
 from edgefed.learners.rewards import Rewards
-from edgefed.policy import Action, Result, Site, View
+from edgefed.policies.interface import Action, Result, Site, View
 
 _STORED_EACH_SLOT = 128
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.policies.averages import Averages
-from edgefed.policy import Site, View
+from edgefed.policies.interface import Site, View
 
 # A floor of 0.004 is a plain mean for 250 slots; the faster ones follow drift and bursts.
 OWN_STEP_FLOORS = (0.004, 0.02, 0.08, 0.3)

@@ -8,12 +8,12 @@ import torch
 from pydantic import Field
 from torch import nn
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
+from edgefed.base.seeds import generator
+from edgefed.base.settings import Settings
+from edgefed.base.storage import Arrays
 from edgefed.learners.networks import Adam, tensor
-from edgefed.policy import Policy, Site
-from edgefed.seeds import generator
-from edgefed.settings import Settings
-from edgefed.storage import Arrays
+from edgefed.policies.interface import Policy, Site
 
 
 class LearnerOptions(Settings):

@@ -18,6 +18,14 @@ def tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array.astype(np.float32, copy=False)).clone()
 
 
+def initialise(module: torch.nn.Module, rng: np.random.Generator) -> None:
+    """Draw a module's weights from `rng`, so that they owe nothing to torch's global state."""
+    with torch.no_grad():
+        for parameter in module.parameters():
+            bound = max(parameter.shape[-1], 16) ** -0.5
+            parameter.copy_(torch.from_numpy(rng.uniform(-bound, bound, parameter.shape)))
+
+
 class Perceptron(nn.Module):
     """Fully connected layers with ReLU between them, drawn from `rng` rather than torch's state."""
 

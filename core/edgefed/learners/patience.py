@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgefed.policy import View
+from edgefed.policies.interface import View
 
 
 class Patience:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
+from edgefed.market.messages import COMPUTED, JOINED
 from edgefed.policies.congestion import AddedCosts, Congestion
-from edgefed.policy import Action, Result, Site, View
-from edgefed.slot import COMPUTED, JOINED
+from edgefed.policies.interface import Action, Result, Site, View
 
 
 class Followed(NamedTuple):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 from edgefed.contracts import FULL_Q
-from edgefed.slot import HIT, IDLE, OUTCOME, SHARED, TRADE
-from edgefed.topology import NOBODY
+from edgefed.market.messages import HIT, IDLE, OUTCOME, SHARED, TRADE
+from edgefed.world.topology import NOBODY
 
 # A row that was requested and is not cached, and the deal that the market finds for it.
 WANT = np.dtype(

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.catalogue import Catalogue
-from edgefed.compiled import compiled, inlined
+from edgefed.base.compiled import compiled, inlined
 from edgefed.contracts import MICRO, Contract
 from edgefed.market.book import Book
-from edgefed.scenario import Costs
-from edgefed.slot import COMPUTED, JOINED, OFFLOADED
-from edgefed.topology import NOBODY
+from edgefed.market.messages import COMPUTED, JOINED, OFFLOADED
+from edgefed.scenario.costs import Costs
+from edgefed.world.catalogue import Catalogue
+from edgefed.world.topology import NOBODY
 
 
 class Offloading:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 from edgefed.market.book import Book, Copies
-from edgefed.slot import COMPUTED, OFFLOADED, SHARED
-from edgefed.topology import NOBODY
+from edgefed.market.messages import COMPUTED, OFFLOADED, SHARED
+from edgefed.world.topology import NOBODY
 
 # An offer is a price with the seller's place in its low bits, so the least also settles ties.
 _PLACE_BITS = 6

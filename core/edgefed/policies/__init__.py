@@ -1,7 +1,7 @@
 """The built-in policies. Each is imported only when chosen, since learners bring torch."""
 
-from edgefed.plugins import load_class
-from edgefed.policy import Policy
+from edgefed.base.plugins import load_class
+from edgefed.policies.interface import Policy
 
 BUILT_IN = {
     "bicc": "edgefed.learners.bicc:Bicc",
@@ -11,7 +11,7 @@ BUILT_IN = {
     "efmfdqn": "edgefed.learners.dqn:Efmfdqn",
     "planner": "edgefed.policies.planner:Planner",
     "greedy": "edgefed.policies.greedy:Greedy",
-    "lstm": "edgefed.policies.lstm:LstmCache",
+    "lstm": "edgefed.learners.lstm_cache:LstmCache",
     "lru": "edgefed.policies.classic:LeastRecentlyUsed",
     "lru2": "edgefed.policies.classic:LeastRecentlyUsedTwice",
     "lfu": "edgefed.policies.classic:LeastFrequentlyUsed",

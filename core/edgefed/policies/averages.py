@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 
 
 class Averages:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from edgefed.policies.interface import Action, Policy, Site, View
 from edgefed.policies.split import estimated_split
-from edgefed.policy import Action, Policy, Site, View
 
 
 class AllLocal(Policy):

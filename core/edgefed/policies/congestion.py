@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
+from edgefed.policies.interface import Site
 from edgefed.policies.split import TYPICAL_LINK_BPS
-from edgefed.policy import Site
 
 
 class AddedCosts(NamedTuple):

@@ -3,11 +3,11 @@
 import numpy as np
 from pydantic import Field
 
+from edgefed.base.settings import Settings
 from edgefed.contracts import MICRO
 from edgefed.policies.averages import Averages
+from edgefed.policies.interface import Action, Policy, Site, View
 from edgefed.policies.split import estimated_split
-from edgefed.policy import Action, Policy, Site, View
-from edgefed.settings import Settings
 
 
 class GreedyOptions(Settings):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled, inlined
-from edgefed.sorting import argsort_into
+from edgefed.base.compiled import compiled, inlined
+from edgefed.base.sorting import argsort_into
 
 _CORE_EACH_SIDE = 7
 

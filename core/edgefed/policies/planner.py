@@ -8,15 +8,15 @@ from pydantic import Field
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
+from edgefed.base.errors import InputError, RunError
+from edgefed.base.seeds import generator
+from edgefed.base.settings import Settings
 from edgefed.contracts import MICRO
-from edgefed.errors import InputError, RunError
 from edgefed.policies.congestion import Congestion
+from edgefed.policies.interface import Action, Policy, Site, View
 from edgefed.policies.split import estimated_split, split_misses
-from edgefed.policy import Action, Policy, Site, View
-from edgefed.seeds import generator
-from edgefed.settings import Settings
-from edgefed.topology import NOBODY
 from edgefed.world import World
+from edgefed.world.topology import NOBODY
 
 MAX_PLACES = 50_000  # nodes × kinds
 _LINEARISATIONS = 4

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from edgefed.compiled import compiled
+from edgefed.base.compiled import compiled
+from edgefed.base.sorting import argsort_into
 from edgefed.contracts import MICRO
-from edgefed.policy import Site, View
-from edgefed.sorting import argsort_into
+from edgefed.policies.interface import Site, View
 
 TYPICAL_LINK_BPS = 6e8
 

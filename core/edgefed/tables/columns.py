@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from edgefed.errors import InputError
-from edgefed.settings import suggest
+from edgefed.base.errors import InputError
+from edgefed.base.settings import suggest
 
 # A wanted column's heading in the file, or its position from 1 in a file with no header.
 ColumnMapping = Mapping[str, str | int]

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import duckdb
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed.tables.columns import Column, ColumnMapping
 from edgefed.tables.headers import SEPARATORS, find_header
 

@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed.tables.columns import Column, ColumnMapping, match_columns
 from edgefed.tables.layouts import Layout, find_layout
 from edgefed.tables.parsing import Parser

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import typer
 
-from edgefed.errors import EdgefedError
+from edgefed.base.errors import EdgefedError
 from edgefed_testbed.cli.chaos import chaos
 from edgefed_testbed.cli.compare import compare
 from edgefed_testbed.cli.deploy import deploy

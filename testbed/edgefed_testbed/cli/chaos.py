@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson
 
 
@@ -21,7 +21,7 @@ def chaos(
     as_json: AsJson = False,
 ) -> None:
     """Run in containers, kill, pause or disconnect some as planned, and report the damage."""
-    from edgefed.settings import read_toml, validate
+    from edgefed.base.settings import read_toml, validate
     from edgefed_testbed.deploy.plan import Plan
     from edgefed_testbed.launch import RuntimeName
     from edgefed_testbed.launch.request import Request, require_unused, unused_folder

@@ -11,7 +11,7 @@ def deploy(
     ] = None,
 ) -> None:
     """Write a folder for each host of a run, with its keys and how to start it."""
-    from edgefed.settings import read_toml, validate
+    from edgefed.base.settings import read_toml, validate
     from edgefed_testbed.deploy.hosts import RUN_FOLDER, Hosts
     from edgefed_testbed.launch import RuntimeName
     from edgefed_testbed.launch.request import (

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
 
 
@@ -25,10 +25,10 @@ def evaluate(
     from edgefed_testbed.experiments.workers import use_one_thread
 
     use_one_thread()
-    from edgefed.inline import simulate
-    from edgefed.model import load_model
+    from edgefed.base.model import load_model
     from edgefed.policies import BUILT_IN, load_policy
-    from edgefed.runfolder import RunFolder
+    from edgefed.runs.folder import RunFolder
+    from edgefed.runs.inline import simulate
     from edgefed_testbed.experiments.grid import scenario_for
 
     weights, saved_policy = load_model(RunFolder(model).model if model.is_dir() else model)

@@ -11,14 +11,14 @@ def explain(
     slot_file: Annotated[Path, typer.Argument(metavar="SLOT.json")], as_json: AsJson = False
 ) -> None:
     """Show who serves each task of one slot, and at what cost."""
-    from edgefed.slotfile import read_slot
+    from edgefed.market.slotfile import read_slot
 
     slot = read_slot(slot_file)
 
     from rich import box, print
     from rich.table import Table
 
-    from edgefed.explain import explain as explain_slot
+    from edgefed.market.explain import explain as explain_slot
 
     tasks = explain_slot(slot)
     if as_json:

@@ -40,7 +40,7 @@ def run(
     make_request = resume_request if resume else new_request
     request = make_request(scenario, [*(assignments or []), *named], out, runtime)
 
-    from edgefed.runfolder import RunFolder
+    from edgefed.runs.folder import RunFolder
     from edgefed_testbed.launch.launcher import launch
     from edgefed_testbed.launch.results import print_results
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.deploy.addresses import CLOUD_PORT, FLEET_PORT, LEDGER_PORT, checked_address
 
 
@@ -29,7 +29,7 @@ def serve(
     addresses = checked_address(cloud, "--cloud"), checked_address(ledger, "--ledger")
     fleet = checked_address(fleet, "--fleet")
 
-    from edgefed_protocol.member import Member
+    from edgefed_protocol.identity.member import Member
     from edgefed_testbed.deploy import member
 
     member.serve(Member(folder.resolve(), (out or folder / "out").resolve(), *addresses), fleet)

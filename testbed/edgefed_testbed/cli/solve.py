@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments
 from edgefed_testbed.cli.terminal import printable
 
@@ -29,7 +29,7 @@ def solve(
 ) -> None:
     """Decide which devices of each NOMA group offload, and how they share the server."""
     from edgefed.access import solver
-    from edgefed.settings import parse_assignment
+    from edgefed.base.settings import parse_assignment
 
     if as_json and as_csv:
         raise InputError("--json and --csv both fill standard output. Choose one.")

@@ -24,8 +24,8 @@ def trace(
     path = json.dumps(str(table), ensure_ascii=False)  # also a TOML string
     settings = load_scenario(scenario, [*(assignments or []), f"trace.path={path}"])
 
-    from edgefed.traces.log import read_log
-    from edgefed.traces.summary import summarise
+    from edgefed.workloads.traces.log import read_log
+    from edgefed.workloads.traces.summary import summarise
 
     facts = summarise(read_log(settings.trace), settings)
     if as_json:

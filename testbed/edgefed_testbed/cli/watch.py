@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.experiments import STUDY_FILE
 
 

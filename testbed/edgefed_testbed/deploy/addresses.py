@@ -3,7 +3,7 @@
 import ipaddress
 import re
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 
 CLOUD_PORT, LEDGER_PORT, FLEET_PORT = 7451, 7452, 7453
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from docker.errors import DockerException
 
-from edgefed.errors import InputError, RunError
-from edgefed.inline import simulate
-from edgefed.runfolder import RunFolder
+from edgefed.base.errors import InputError, RunError
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import simulate
 from edgefed.scenario import Scenario
-from edgefed.storage import write_atomically
 from edgefed_testbed.deploy.packing import copy_user_modules
 from edgefed_testbed.deploy.plan import Fault, Plan
 from edgefed_testbed.deploy.project import Project

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from edgefed.errors import InputError, RunError
-from edgefed.runfolder import RunFolder
+from edgefed.base.errors import InputError, RunError
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
 from edgefed.scenario import load_scenario
-from edgefed.storage import write_atomically
 from edgefed.world import World, load_world
-from edgefed_protocol.keys import CLOUD
+from edgefed_protocol.identity.keys import CLOUD
 from edgefed_testbed.deploy.packing import CODE, FINISHED, copy_user_modules, pack_members
 from edgefed_testbed.launch import RuntimeName
 from edgefed_testbed.launch.baselines import load_baselines

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from edgefed.base.settings import Settings
 from edgefed.scenario import Scenario, load_scenario
-from edgefed.settings import Settings
 
 
 def _fold_case(text: Any) -> Any:

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from functools import partial
 
-from edgefed.errors import InputError
-from edgefed_protocol.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
-from edgefed_protocol.member import Member
+from edgefed.base.errors import InputError
+from edgefed_protocol.identity.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
+from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.flower.programs import Job, flower_home
 
 _CONFIGURATION = """\

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from edgefed_protocol.keys import CLOUD, LEDGER, node_name
+from edgefed_protocol.identity.keys import CLOUD, LEDGER, node_name
 from edgefed_testbed.deploy.addresses import join
 from edgefed_testbed.deploy.hosts import Host, Hosts
 from edgefed_testbed.deploy.packing import pack_members

@@ -7,8 +7,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from edgefed.scenario import MAX_NODES
-from edgefed.settings import Settings
+from edgefed.base.settings import Settings
+from edgefed.scenario.limits import MAX_NODES
 from edgefed_testbed.deploy.addresses import (
     CLOUD_PORT,
     FLEET_PORT,

@@ -5,9 +5,9 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
-from edgefed.errors import RunError
-from edgefed_protocol.keys import CLOUD, LEDGER
-from edgefed_protocol.member import Member
+from edgefed.base.errors import RunError
+from edgefed_protocol.identity.keys import CLOUD, LEDGER
+from edgefed_protocol.identity.member import Member
 from edgefed_testbed.deploy.gate import find_nginx, gate
 from edgefed_testbed.deploy.packing import CODE, FINISHED
 from edgefed_testbed.launch.flower.cloud import APPS, start_cloud

@@ -8,8 +8,8 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgefed.runfolder import RunFolder
-from edgefed.storage import write_atomically
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_testbed.launch.flower.admission import issue_supernode_keys
 from edgefed_testbed.launch.provision import member_names, provision

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
+from edgefed.base.settings import Settings
 from edgefed.scenario import Scenario
-from edgefed.settings import Settings
 from edgefed_testbed.deploy.experiment import Experiment, FoldCase
 
 SERVICES = ("cloud", "ledger")

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import docker
 
-from edgefed.errors import InputError, RunError
+from edgefed.base.errors import InputError, RunError
 
 _PROJECT_LABEL, _SERVICE_LABEL = "com.docker.compose.project", "com.docker.compose.service"
 

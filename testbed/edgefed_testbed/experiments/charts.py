@@ -7,7 +7,7 @@ from typing import NamedTuple
 import altair as alt
 import vl_convert
 
-from edgefed.storage import write_atomically
+from edgefed.base.storage import write_atomically
 from edgefed.tables.writer import csv_text
 from edgefed_testbed.experiments.intervals import Row
 from edgefed_testbed.theme import NAME_LIMIT_PX, THEME

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from edgefed.base.storage import write_atomically
 from edgefed.scenario import Scenario
-from edgefed.storage import write_atomically
 from edgefed_testbed.experiments import COMPARISON_FILE
 from edgefed_testbed.experiments.grid import Cell
 from edgefed_testbed.experiments.intervals import (

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
+from edgefed.base.settings import canonical_keys, parse_assignment, suggest
 from edgefed.scenario import Scenario, load_scenario
-from edgefed.settings import canonical_keys, parse_assignment, suggest
 
 MAX_RUNS = 100_000
 

@@ -18,8 +18,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 import edgefed
-from edgefed.errors import EdgefedError, RunError
-from edgefed.storage import write_atomically
+from edgefed.base.errors import EdgefedError, RunError
+from edgefed.base.storage import write_atomically
 from edgefed_testbed.experiments.workers import Workers
 
 FORMAT_VERSION = 1

@@ -9,12 +9,12 @@ import numpy as np
 from edgefed.access import equivariant
 from edgefed.access.branch_and_bound import solve_by_branch_and_bound
 from edgefed.access.exact import solve_by_enumeration, solve_exactly
-from edgefed.access.mtfnn import Mtfnn
-from edgefed.access.offloading import Devices, offloading_problem, sample_devices
+from edgefed.access.multitask.mtfnn import Mtfnn
+from edgefed.access.multitask.offloading import Devices, offloading_problem, sample_devices
 from edgefed.access.problem import Problem
 from edgefed.access.scoring import allocate
-from edgefed.access.settings import Constants
-from edgefed.seeds import generator
+from edgefed.base.seeds import generator
+from edgefed.scenario.access import Constants
 
 SAMPLES = {2: 40_000, 3: 50_000, 4: 80_000, 5: 100_000}  # Section IV-B; a fifth are for testing
 SHOWN_GROUPS = 40

@@ -5,14 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.access.caching import INPUT_KB, CachingConstants, caching_problem, draw_cell
-from edgefed.access.learners import Saq
-from edgefed.access.lstm import forecast_by_bptt
+from edgefed.access.cache_aided.bptt import forecast_by_bptt
+from edgefed.access.cache_aided.caching import (
+    INPUT_KB,
+    CachingConstants,
+    caching_problem,
+    draw_cell,
+)
+from edgefed.access.cache_aided.learners import Saq
+from edgefed.access.cache_aided.popularity import Kind, draw_series, last_value, smoothing
+from edgefed.access.cache_aided.rtrl import forecast_by_rtrl
 from edgefed.access.methods import LEARNERS, RULES
-from edgefed.access.popularity import Kind, draw_series, last_value, smoothing
-from edgefed.access.rtrl import forecast_by_rtrl
 from edgefed.access.scoring import charges
-from edgefed.seeds import generator
+from edgefed.base.seeds import generator
 
 SHOWN_SLOTS = 200
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from edgefed.aggregation import load_aggregation
+from edgefed.base.settings import validate
 from edgefed.contracts import load_contract
-from edgefed.inline import simulate
+from edgefed.federation.aggregation import load_aggregation
 from edgefed.policies import load_policy
+from edgefed.runs.inline import simulate
 from edgefed.scenario import Scenario
-from edgefed.settings import validate
 from edgefed_testbed.experiments.intervals import Row
 from edgefed_testbed.experiments.jobs import Job
 

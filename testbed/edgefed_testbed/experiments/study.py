@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edgefed.errors import InputError
-from edgefed.settings import suggest
-from edgefed.storage import write_atomically
+from edgefed.base.errors import InputError
+from edgefed.base.settings import suggest
+from edgefed.base.storage import write_atomically
 from edgefed.tables.writer import csv_text
 from edgefed_testbed.experiments import STUDIES, STUDY_FILE
 from edgefed_testbed.experiments.claims import Claim, markdown_table

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from edgefed.errors import InputError, RunError
+from edgefed.base.errors import InputError, RunError
 
 Finished = Iterator[tuple[int, Any]]  # a call's index and its result, as each one ends
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from edgefed.base.model import load_model
+from edgefed.base.snapshot import load_snapshot, save_snapshot
 from edgefed.gains import alone_costs
-from edgefed.inline import for_policy, initial_model, simulate
-from edgefed.model import load_model
-from edgefed.runfolder import RunFolder
-from edgefed.snapshot import load_snapshot, save_snapshot
+from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import for_policy, initial_model, simulate
 from edgefed.world import World
 
 BASELINES = ("lru", "lfu", "greedy")

@@ -4,10 +4,10 @@ import time
 from functools import partial
 from typing import Any
 
+from edgefed.base.errors import RunError
 from edgefed.contracts import MICRO
-from edgefed.errors import RunError
 from edgefed.gains import gains_from
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_testbed.launch.baselines import load_alone_costs, load_baselines
 from edgefed_testbed.launch.supervisor import Supervisor

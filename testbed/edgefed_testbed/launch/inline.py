@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from edgefed.inline import InlineRun, initial_model
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import InlineRun, initial_model
 from edgefed.world import World
 
 # Checkpointing every round would cost about as much as playing it.

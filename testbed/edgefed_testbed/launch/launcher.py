@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from edgefed.errors import RunError
-from edgefed.runfolder import RunFolder
+from edgefed.base.errors import RunError
+from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_testbed.launch import RuntimeName
 from edgefed_testbed.launch.baselines import load_baselines

@@ -3,16 +3,16 @@
 import os
 from functools import partial
 
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_ledger import service as ledger_service
 from edgefed_ledger.ledger import create_ledger
 from edgefed_node import app as node_app
-from edgefed_node.rehearsal import rehearse
+from edgefed_node.warm_up import warm_up
 from edgefed_protocol.endorser import Endorser
-from edgefed_protocol.flower import stand_alone
-from edgefed_protocol.keys import CLOUD, LEDGER
-from edgefed_protocol.member import Member
+from edgefed_protocol.flower.messages import stand_alone
+from edgefed_protocol.identity.keys import CLOUD, LEDGER
+from edgefed_protocol.identity.member import Member
 from edgefed_server.cloud import Cloud
 from edgefed_testbed.launch.provision import member_names
 from edgefed_testbed.launch.supervisor import Supervisor, free_ports
@@ -55,6 +55,6 @@ def start_local(world: World, run: RunFolder, supervisor: Supervisor) -> None:
     # Loaded here, the compiled rules are shared by every fork. Evaluation, because a process
     # that has run torch's autograd cannot fork on a machine with a GPU.
     node = members["node-0"]
-    rehearse(world, 0, "evaluate", Endorser(world, node.genesis, node.keys))
+    warm_up(world, 0, "evaluate", Endorser(world, node.genesis, node.keys))
     for name, member in members.items():
         supervisor.start(name, partial(serve_member, member))

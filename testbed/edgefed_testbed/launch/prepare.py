@@ -7,17 +7,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from edgefed.aggregation import load_aggregation
-from edgefed.errors import InputError
-from edgefed.inline import for_policy
-from edgefed.node import open_nodes
+from edgefed.base.errors import InputError
+from edgefed.base.settings import validate
+from edgefed.base.storage import write_atomically
+from edgefed.federation.aggregation import load_aggregation
+from edgefed.node.node import open_nodes
 from edgefed.policies import load_policy
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import for_policy
 from edgefed.scenario import Scenario, load_scenario
-from edgefed.schedule import schedule_round
-from edgefed.settings import validate
-from edgefed.storage import write_atomically
-from edgefed.world import World, build_world, load_world, save_world
+from edgefed.scenario.schedule import schedule_round
+from edgefed.workloads.building import build_world
+from edgefed.world import World, load_world, save_world
 from edgefed_testbed.launch import RuntimeName
 from edgefed_testbed.launch.request import Request, require_unused
 

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from edgefed.runfolder import METRIC_COLUMNS, RunFolder
+from edgefed.runs.folder import METRIC_COLUMNS, RunFolder
 from edgefed.scenario import Scenario
 
 LINE_EVERY_S = 3.0  # where there is no terminal to redraw

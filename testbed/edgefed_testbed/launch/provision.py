@@ -3,13 +3,13 @@
 import shutil
 from collections.abc import Iterable, Mapping
 
-from edgefed.inline import initial_model
-from edgefed.model import save_model
-from edgefed.runfolder import RunFolder
-from edgefed.storage import write_atomically
+from edgefed.base.model import save_model
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import initial_model
 from edgefed.world import World, save_world
-from edgefed_protocol.genesis import make_genesis
-from edgefed_protocol.keys import CLOUD, LEDGER, make_keys, node_index, node_name
+from edgefed_protocol.identity.keys import CLOUD, LEDGER, make_keys, node_index, node_name
+from edgefed_protocol.log.genesis import make_genesis
 
 
 def member_names(world: World) -> list[str]:

@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from edgefed.errors import InputError
-from edgefed.runfiles import RunFiles
+from edgefed.base.errors import InputError
+from edgefed.runs.files import RunFiles
 from edgefed.scenario import Scenario, load_scenario
 from edgefed_testbed.launch import RuntimeName
 

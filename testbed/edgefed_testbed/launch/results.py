@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
 from edgefed_testbed.launch.baselines import UNTRAINED
 from edgefed_testbed.report import REPORT_FILE
 

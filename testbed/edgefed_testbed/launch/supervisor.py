@@ -21,9 +21,9 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Self
 
-from edgefed.errors import EdgefedError, RunError
-from edgefed.runfolder import RunFolder
-from edgefed.storage import write_atomically
+from edgefed.base.errors import EdgefedError, RunError
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
 
 MAX_RESTARTS = 5  # of each process
 STOP_GRACE_S = 3.0

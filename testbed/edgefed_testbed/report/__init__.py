@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from edgefed.errors import InputError
-from edgefed.runfolder import RunFolder
-from edgefed.storage import write_atomically
+from edgefed.base.errors import InputError
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
 from edgefed_testbed.experiments import COMPARISON_FILE
 from edgefed_testbed.report.comparison_page import comparison_page
 from edgefed_testbed.report.html import render

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.experiments import COMPARISON_FILE
 from edgefed_testbed.report import marks
 from edgefed_testbed.report.marks import chart

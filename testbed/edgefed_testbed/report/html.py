@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
-from edgefed.storage import write_atomically
+from edgefed.base.storage import write_atomically
 from edgefed_testbed.report.page import Page
 
 _ASSETS = Path(__file__).parent

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.errors import InputError
-from edgefed.runfolder import METRIC_COLUMNS, SUMMARY_VERSION, RunFolder
+from edgefed.base.errors import InputError
+from edgefed.base.snapshot import load_snapshot
+from edgefed.runs.folder import METRIC_COLUMNS, SUMMARY_VERSION, RunFolder
 from edgefed.scenario import Scenario, load_scenario
-from edgefed.snapshot import load_snapshot
 from edgefed.world import load_world
 
 MOST_OBJECTS = 50

@@ -12,7 +12,7 @@ from socketserver import TCPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.report import build_page, has_results
 from edgefed_testbed.report.html import render
 from edgefed_testbed.report.page import Page

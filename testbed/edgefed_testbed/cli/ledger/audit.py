@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgefed.errors import RunError
+from edgefed.base.errors import RunError
 from edgefed_testbed.cli.ledger.options import Source
 from edgefed_testbed.cli.options import AsJson
 
@@ -120,7 +120,7 @@ def _witnesses(audit: "Audit") -> str:
 
 def _gains(source: Path) -> dict[int, dict[str, float]]:
     """From the summary, if the run has finished. Its scenario is not run: that could load code."""
-    from edgefed.runfolder import RunFolder
+    from edgefed.runs.folder import RunFolder
 
     try:
         rows = RunFolder(source).read_summary()["nodes"]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.cli.ledger.options import Source, refuse_to_overwrite
 
 
@@ -39,7 +39,7 @@ def export(
     refuse_to_overwrite(out)
     slots = _slot_range(slot)
 
-    from edgefed.slot import OUTCOME_NAMES
+    from edgefed.market.messages import OUTCOME_NAMES
     from edgefed_ledger.export import Selection, export_trades
     from edgefed_ledger.reader import open_reader
 

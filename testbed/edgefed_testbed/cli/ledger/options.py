@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 
 Source = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder, or a ledger's file.")]
 

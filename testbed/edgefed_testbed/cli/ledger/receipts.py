@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edgefed.errors import InputError
+from edgefed.base.errors import InputError
 from edgefed_testbed.cli.ledger.options import Source, refuse_to_overwrite
 from edgefed_testbed.cli.options import AsJson
 
@@ -23,7 +23,7 @@ def prove(
     as_json: AsJson = False,
 ) -> None:
     """Write a receipt for one trade, which `check` verifies with only the public keys."""
-    from edgefed.storage import write_atomically
+    from edgefed.base.storage import write_atomically
     from edgefed_ledger.reader import open_reader
     from edgefed_ledger.receipts import check_receipt, make_receipt
 
@@ -46,7 +46,7 @@ def check(
 ) -> None:
     """Verify a receipt without the ledger."""
     from edgefed_ledger.receipts import MAX_RECEIPT_BYTES, check_receipt
-    from edgefed_protocol.genesis import load_genesis
+    from edgefed_protocol.log.genesis import load_genesis
 
     if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
         raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")

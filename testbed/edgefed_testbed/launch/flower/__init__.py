@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from edgefed.runfolder import RunFolder
+from edgefed.runs.folder import RunFolder
 from edgefed.world import World
-from edgefed_protocol.keys import LEDGER
+from edgefed_protocol.identity.keys import LEDGER
 from edgefed_testbed.launch.flower.admission import issue_supernode_keys
 from edgefed_testbed.launch.flower.cloud import APPS, start_cloud
 from edgefed_testbed.launch.flower.node import serve_node

@@ -7,9 +7,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
-from edgefed.runfolder import RunFolder
-from edgefed.storage import write_atomically
-from edgefed_protocol.keys import CLOUD, node_name, write_secret
+from edgefed.base.storage import write_atomically
+from edgefed.runs.folder import RunFolder
+from edgefed_protocol.identity.keys import CLOUD, node_name, write_secret
 
 SUPERNODE_KEY_FILE = "supernode.key"
 _ADMITTED_FILE = "supernodes.json"

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from edgefed_protocol.flower_http import start_run
-from edgefed_protocol.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
-from edgefed_protocol.member import Member
+from edgefed_protocol.flower.superlink_calls import start_run
+from edgefed_protocol.identity.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
+from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.flower.admission import admitted_keys
 from edgefed_testbed.launch.flower.programs import flower_home, host_app, make_programs
 from edgefed_testbed.launch.supervisor import Supervisor

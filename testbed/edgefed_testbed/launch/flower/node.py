@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from edgefed_protocol.flower_http import release_lease
-from edgefed_protocol.keys import CA_FILE, CLOUD
-from edgefed_protocol.member import Member
-from edgefed_protocol.outcome import reporting
-from edgefed_protocol.reaching import await_end
-from edgefed_protocol.tls import open_channel
+from edgefed_protocol.flower.app_status import reporting
+from edgefed_protocol.flower.superlink_calls import release_lease
+from edgefed_protocol.identity.keys import CA_FILE, CLOUD
+from edgefed_protocol.identity.member import Member
+from edgefed_protocol.identity.tls import open_channel
+from edgefed_protocol.reconnect import await_end
 from edgefed_testbed.launch.flower.admission import SUPERNODE_KEY_FILE, load_supernode_key
 from edgefed_testbed.launch.flower.programs import flower_home, host_app, make_programs
 

@@ -12,10 +12,10 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import NamedTuple
 
-from edgefed.errors import RunError
-from edgefed_protocol.keys import write_secret
-from edgefed_protocol.member import Member
-from edgefed_protocol.outcome import FAILED, FINISHED, PIPE_VARIABLE, STARTED
+from edgefed.base.errors import RunError
+from edgefed_protocol.flower.app_status import FAILED, FINISHED, PIPE_VARIABLE, STARTED
+from edgefed_protocol.identity.keys import write_secret
+from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.supervisor import free_ports
 
 Job = Callable[[], object]

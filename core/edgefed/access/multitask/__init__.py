@@ -1,0 +1,1 @@
+"""The model and the network of the multi-task offloading paper."""

@@ -1,0 +1,44 @@
+"""Finding a policy, aggregation rule or contract by its name or as ``module:Class``."""
+
+import pkgutil
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from edgefed.base.errors import InputError
+from edgefed.base.settings import suggest
+
+
+def load_class(name: str, built_in: Mapping[str, str], base: type, noun: str) -> Any:
+    """Import the subclass of `base` that `name` stands for.
+
+    This runs code: pass only names that the user gave, never one read from stored data.
+    """
+    if name not in built_in and ":" not in name:
+        raise InputError(
+            f"There is no {noun} '{name}'.{suggest(name, built_in)} "
+            f"Choose from {', '.join(built_in)}, or give your own as module:Class."
+        )
+    try:
+        found = pkgutil.resolve_name(built_in.get(name, name))
+    except (ImportError, AttributeError, SyntaxError, ValueError) as error:
+        raise InputError(
+            f"Cannot load the {noun} '{name}': {error}.{_advice(name, error)}"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"The {noun} '{name}' must be a subclass of edgefed.{base.__name__}.")
+    if missing := sorted(getattr(found, "__abstractmethods__", ())):
+        raise InputError(f"The {noun} '{name}' must define {' and '.join(missing)}.")
+    return found
+
+
+def _advice(name: str, error: Exception) -> str:
+    """Nothing, if the fault is within the module: the error then says where."""
+    module_name = name.partition(":")[0]
+    if module_name.endswith(".py") or "/" in module_name:
+        return " Name the module as for import, with dots for folders and no '.py'."
+    if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+        return " Its module must be in the current folder or on PYTHONPATH."
+    # A module of Python's own, such as `code`, hides a user's file of the same name.
+    file = getattr(sys.modules.get(module_name), "__file__", None)
+    return f" That module is {file}." if file else ""

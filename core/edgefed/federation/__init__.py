@@ -1,0 +1,1 @@
+"""Who trains in a round, and how their updates become a model."""

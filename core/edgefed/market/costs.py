@@ -1,0 +1,71 @@
+"""What a node's tasks cost once the market has placed them (docs/model.md, steps 5 and 6)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edgefed.base.compiled import compiled
+from edgefed.contracts import MICRO
+from edgefed.market.messages import COMPUTED
+from edgefed.scenario.costs import Costs
+
+
+class TaskCosts(NamedTuple):
+    delay_s: np.ndarray  # [row]
+    energy_j: np.ndarray  # [row]
+    cost: np.ndarray  # [row]
+    late: np.ndarray  # [row], bool
+
+
+def task_costs(
+    outcomes: np.ndarray,  # OUTCOME [row]
+    starts: np.ndarray,  # [replica + 1]
+    cycles: np.ndarray,  # [row]
+    cpu_weight: np.ndarray,  # [row], positive
+    cpu_hz: float,
+    costs: Costs,
+) -> TaskCosts:
+    """Eqs. 3 to 5 for computed tasks, and Eqs. 7, 8 and 10 for offloaded ones."""
+    assert len(outcomes) == len(cycles) == len(cpu_weight) == starts[-1]
+    powers_w = costs.compute_power_w, costs.transmit_power_w
+    weights = costs.time_weight, costs.energy_weight
+    limits = costs.deadline_s, costs.energy_limit_j
+    return TaskCosts(
+        *_task_costs(outcomes, starts, cycles, cpu_weight, cpu_hz, *powers_w, *weights, *limits)
+    )
+
+
+@compiled
+def _task_costs(
+    outcomes: np.ndarray,
+    starts: np.ndarray,
+    cycles: np.ndarray,
+    cpu_weight: np.ndarray,
+    cpu_hz: float,
+    compute_power_w: float,
+    transmit_power_w: float,
+    time_weight: float,
+    energy_weight: float,
+    deadline_s: float,
+    energy_limit_j: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    rows = len(outcomes)
+    delay_s, energy_j, cost = np.empty(rows), np.empty(rows), np.empty(rows)
+    late = np.empty(rows, np.bool_)
+    for replica in range(len(starts) - 1):
+        all_weight = 0.0
+        for i in range(starts[replica], starts[replica + 1]):
+            if outcomes[i].outcome == COMPUTED:
+                all_weight += cpu_weight[i]
+        for i in range(starts[replica], starts[replica + 1]):
+            if outcomes[i].outcome == COMPUTED:
+                delay_s[i] = cycles[i] / (cpu_weight[i] / all_weight * cpu_hz)
+                energy_j[i] = compute_power_w * delay_s[i]
+            else:
+                delay_s[i] = outcomes[i].transfer_s
+                energy_j[i] = transmit_power_w * delay_s[i]
+            cost[i] = (
+                outcomes[i].price / MICRO + time_weight * delay_s[i] + energy_weight * energy_j[i]
+            )
+            late[i] = delay_s[i] > deadline_s or energy_j[i] > energy_limit_j
+    return delay_s, energy_j, cost, late

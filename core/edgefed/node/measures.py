@@ -1,0 +1,118 @@
+"""Counting what happened to a node, and turning counts into the reported measures."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from edgefed.base.compiled import compiled
+from edgefed.contracts import MICRO
+from edgefed.market.messages import OUTCOME_NAMES
+from edgefed.policies.interface import Result
+
+
+@dataclass
+class Tally:
+    """One node's sums over a round, for all replicas."""
+
+    # Over the measured slots:
+    node_slots: int = 0
+    cost: float = 0.0
+    device_cost: float = 0.0
+    reward: float = 0.0
+    income_micro: int = 0
+    late: int = 0
+    outcomes: list[int] = field(default_factory=lambda: [0] * len(OUTCOME_NAMES))
+    # Over every slot, as in the ledger:
+    bought: int = 0
+    spent_micro: int = 0
+    earned_micro: int = 0
+
+    @property
+    def requested(self) -> int:
+        """Requested kinds: a task counts once a slot, however many users asked."""
+        return sum(self.outcomes[1:])
+
+    @property
+    def contribution(self) -> float:
+        """The average cumulative reward of Eqs. 28 and 29."""
+        return self.reward / self.requested if self.requested else 0.0
+
+    def measures(self) -> dict[str, float]:
+        """Costs and income per node and slot, and rates as shares of the requested kinds."""
+        slots, requested = max(self.node_slots, 1), max(self.requested, 1)
+        _, hit, computed, shared, joined, offloaded = self.outcomes
+        return {
+            "cost": self.cost / slots,
+            "income": self.income_micro / MICRO / slots,
+            "device_cost": self.device_cost / slots,
+            "reward": self.reward / slots,
+            "own_hit_rate": hit / requested,
+            "shared_rate": shared / requested,
+            "miss_rate": (computed + joined + offloaded) / requested,
+            "joined_rate": joined / requested,
+            "offloaded_rate": offloaded / requested,
+            "late_rate": self.late / requested,
+        }
+
+
+def total(tallies: Iterable[Tally]) -> Tally:
+    result = Tally()
+    for tally in tallies:
+        for name in (each.name for each in fields(Tally)):
+            setattr(result, name, np.add(getattr(result, name), getattr(tally, name)).tolist())
+    return result
+
+
+class Meter:
+    """Adds a node's slots to a tally."""
+
+    def __init__(self, node: int, nodes: int) -> None:
+        self._node = node
+        self._tally = Tally()
+        self._outcomes = np.zeros(len(OUTCOME_NAMES), np.int64)
+        self.bought_from = np.zeros(nodes, np.int64)  # trades with each seller, in every slot
+
+    def add(self, result: Result, device_cost: float, measured: bool) -> None:
+        tally = self._tally
+        spent, earned = _count_trades(result.fill.trades, self._node, self.bought_from)
+        tally.spent_micro += spent
+        tally.earned_micro += earned
+        if measured:
+            cost, reward, late = _count_tasks(
+                result.fill.outcomes,
+                result.late,
+                result.replica_cost,
+                result.reward,
+                self._outcomes,
+            )
+            tally.node_slots += len(result.reward)
+            tally.cost += cost
+            tally.device_cost += device_cost
+            tally.reward += reward
+            tally.income_micro += earned
+            tally.late += late
+
+    def tally(self) -> Tally:
+        self._tally.outcomes = self._outcomes.tolist()
+        self._tally.bought = int(self.bought_from.sum())
+        return self._tally
+
+
+@compiled
+def _count_trades(trades: np.ndarray, node: int, bought_from: np.ndarray) -> tuple[int, int]:
+    spent, earned = 0, 0
+    for trade in trades:
+        bought_from[trade.seller] += trade.buyer == node
+        spent += trade.price * (trade.buyer == node)
+        earned += trade.price * (trade.seller == node)
+    return spent, earned
+
+
+@compiled
+def _count_tasks(
+    outcomes: np.ndarray, late: np.ndarray, cost: np.ndarray, reward: np.ndarray, counts: np.ndarray
+) -> tuple[float, float, int]:
+    for row in outcomes:
+        counts[row.outcome] += 1
+    return cost.sum(), reward.sum(), late.sum()

@@ -1,0 +1,140 @@
+"""What a policy sees, what it decides, and the class to derive your own from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from edgefed.base.seeds import generator
+from edgefed.base.settings import Settings, validate
+from edgefed.base.storage import Arrays
+from edgefed.market.messages import Fill
+from edgefed.scenario import Scenario
+from edgefed.world.catalogue import Catalogue
+
+if TYPE_CHECKING:
+    from edgefed.world import World
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """What a node knows before the first slot of a phase."""
+
+    scenario: Scenario
+    node: int
+    training: bool
+    replicas: int
+    cpu_hz: float
+    cache_bits: int
+    neighbours: int
+    catalogue: Catalogue
+    share_price: np.ndarray  # micro-credits [task], from a seller with no interest in the task
+    compute_price: np.ndarray  # the same, to have it computed
+
+    @property
+    def keys(self) -> int:
+        """The length of an array that `View.key` can index."""
+        return self.replicas * self.catalogue.kinds
+
+
+class View(NamedTuple):
+    """A node's slot. There is a row for each task that a replica caches or was asked for."""
+
+    slot: int
+    starts: np.ndarray  # [replica + 1]: where each replica's rows begin
+    replica: np.ndarray
+    task: np.ndarray
+    key: np.ndarray  # replica × kinds + task
+    requests: np.ndarray  # users that asked in this slot
+    copies: np.ndarray  # neighbours that have it for sale
+    last_arrival: np.ndarray  # its last request's place among this slot's, from 1; 0 if none
+    previous_arrival: np.ndarray  # the same for the request before that
+    cached: np.ndarray  # bool
+    miss: np.ndarray  # bool: requested, and cached neither here nor next door
+
+
+class Action(NamedTuple):
+    """A decision for each row of a view."""
+
+    scores: np.ndarray  # the highest are cached for the next slot; −inf never is
+    offload: np.ndarray | None = None  # bool; counts only on misses. Default: none
+    cpu_weight: np.ndarray | None = None  # positive. Default: √cycles
+    link_weight: np.ndarray | None = None  # positive. Default: √input bits
+
+
+class Result(NamedTuple):
+    """What became of each row of a view."""
+
+    outcome: np.ndarray  # one of the constants in edgefed.market.messages
+    kept: np.ndarray  # bool: cached for the next slot
+    delay_s: np.ndarray
+    energy_j: np.ndarray
+    cost: np.ndarray
+    late: np.ndarray  # bool
+    replica_cost: np.ndarray  # [replica]: Eq. 13
+    reward: np.ndarray  # [replica]: Eq. 20
+    fill: Fill  # all that the broker said
+
+
+class Policy(ABC):
+    """Decides for one node. Training and evaluation each get a new instance.
+
+    Attributes that hold numbers, arrays, plain containers, torch modules or optimisers are
+    checkpointed without further code. Draw all randomness from `self.rng`.
+    """
+
+    learns: ClassVar[bool] = False  # whether it has weights to train and aggregate
+    centralised: ClassVar[bool] = False  # whether it needs all nodes in one process
+    Options: ClassVar[type[Settings]] = Settings  # validates the scenario's [agent] section
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.options: Any = validate(self.Options, site.scenario.agent, "[agent]")
+        self.rng = generator(site.scenario.seed, "policy", site.node)
+
+    @classmethod
+    def team(cls, sites: Sequence[Site], world: "World") -> list[Self]:
+        """One policy for each site. Only a centralised policy may look into the world."""
+        return [cls(site) for site in sites]
+
+    @abstractmethod
+    def act(self, view: View) -> Action: ...
+
+    def observe(self, view: View, action: Action, result: Result) -> None:  # noqa: B027
+        """Called after every slot. Learn here only if `self.site.training`."""
+
+    def begin_round(self, number: int) -> None:  # noqa: B027
+        """Called before each training round, counted from 1, once the weights are loaded."""
+
+    def end_round(self) -> float | None:
+        """Called after each training round. May return its mean loss, for the metrics."""
+        return None
+
+    def weights(self) -> Arrays:
+        """A copy of the model that the cloud aggregates."""
+        return {}
+
+    def load_weights(self, weights: Arrays) -> None:  # noqa: B027
+        pass
+
+    def state(self) -> dict[str, Any]:
+        """All that the next round depends on."""
+        return {
+            name: value.state_dict() if hasattr(value, "state_dict") else value
+            for name, value in vars(self).items()
+            if name not in ("site", "options", "rng")
+        }
+
+    def load_state(self, state: dict[str, Any]) -> None:
+        for name, saved in state.items():
+            current = getattr(self, name, None)
+            if current is not None and hasattr(current, "load_state_dict"):
+                current.load_state_dict(saved)
+            elif isinstance(current, dict):
+                # In place, so that a Counter or defaultdict stays one.
+                current.clear()
+                dict.update(current, saved)
+            else:
+                setattr(self, name, saved)

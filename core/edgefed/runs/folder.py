@@ -1,0 +1,74 @@
+"""A run's folder: how its files are written and read while the run goes on."""
+
+import csv
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from edgefed.base.model import save_model
+from edgefed.base.snapshot import load_snapshot, save_snapshot
+from edgefed.base.storage import write_atomically
+from edgefed.federation.federation import Federation, RoundRecord
+from edgefed.node.measures import Tally
+from edgefed.runs.files import RunFiles
+
+SUMMARY_VERSION = 1
+EXTRA_COLUMNS = ("loss", "compute_s", "wait_s", "comm_s", "bytes_sent")
+METRIC_COLUMNS = (
+    *("round", "phase", "node", "weight", "contribution"),
+    *Tally().measures(),
+    *("trades", "spent", "earned"),
+    *EXTRA_COLUMNS,
+)
+
+
+class RunFolder(RunFiles):
+    def add_event(self, event: str, **details: Any) -> None:
+        line = json.dumps({"time_s": round(time.time(), 3), "event": event, **details})
+        with self.events.open("a", encoding="utf-8") as file:
+            file.write(line + "\n")
+
+    def read_events(self) -> list[dict[str, Any]]:
+        text = self.events.read_text(encoding="utf-8") if self.events.exists() else ""
+        # A line without its end is still being written. After a full disk it never gets one, so
+        # each event is read from its own start.
+        return [json.loads(line[line.rfind('{"time_s"') :]) for line in text.split("\n")[:-1]]
+
+    def add_round(self, record: RoundRecord) -> None:
+        with self.metrics.open("a", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, METRIC_COLUMNS, lineterminator="\n")
+            if file.tell() == 0:
+                writer.writeheader()
+            writer.writerows(record.rows)
+        for event in record.events:
+            self.add_event(round=record.round.number, **event)
+
+    def save_progress(self, state: dict[str, Any]) -> None:
+        """Checkpoint the cloud, with the length that the metrics have at this point."""
+        with self.metrics.open("ab") as file:
+            os.fsync(file.fileno())
+            save_snapshot(self._progress, {"metrics_bytes": file.tell(), "state": state})
+
+    def restore_progress(self) -> dict[str, Any] | None:
+        """The last checkpoint, if any. Metrics after it are dropped, as their rounds run again."""
+        saved = load_snapshot(self._progress) if self._progress.exists() else {}
+        if self.metrics.exists():
+            os.truncate(self.metrics, saved.get("metrics_bytes", 0))
+        return saved.get("state")
+
+    def finish(self, federation: Federation) -> None:
+        save_model(self.model, federation.model, federation.scenario.policy)
+        self.write_summary(federation.summary())
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        text = json.dumps({"version": SUMMARY_VERSION} | summary, indent=1)
+        write_atomically(self.summary, f"{text}\n".encode())
+
+    def read_summary(self) -> dict[str, Any]:
+        return json.loads(self.summary.read_bytes())
+
+    @property
+    def _progress(self) -> Path:
+        return self.checkpoints("cloud") / "progress.safetensors"

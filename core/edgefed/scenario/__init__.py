@@ -1,0 +1,127 @@
+"""Scenarios: every setting of a run. The defaults are the `paper` preset."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import AfterValidator, Field, model_validator
+
+from edgefed.base.errors import InputError
+from edgefed.base.settings import (
+    Settings,
+    assign,
+    canonical_keys,
+    parse_assignment,
+    read_toml,
+    suggest,
+    validate,
+)
+from edgefed.scenario.access import Access
+from edgefed.scenario.costs import Costs
+from edgefed.scenario.fields import Name
+from edgefed.scenario.limits import MAX_NODE_KINDS, MAX_ROWS, MAX_STATE_CELLS
+from edgefed.scenario.network import Network
+from edgefed.scenario.runtime import Runtime
+from edgefed.scenario.tasks import Tasks
+from edgefed.scenario.trace import Trace
+from edgefed.scenario.trading import Trading
+from edgefed.scenario.training import Evaluation, Training
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
+
+FORMAT_VERSION = 1
+
+# Keys that hold a path, which a scenario file gives relative to itself.
+_PATH_KEYS = [("trace", "path"), ("network", "sites")]
+
+
+def _known_version(version: int) -> int:
+    if version != FORMAT_VERSION:
+        raise ValueError(f"this edgefed reads version {FORMAT_VERSION} only. Upgrade edgefed.")
+    return version
+
+
+class Scenario(Settings):
+    version: Annotated[int, AfterValidator(_known_version)] = FORMAT_VERSION
+    seed: int = Field(0, ge=0, lt=2**63)
+    policy: Name = "bicc"
+    network: Network = Network()
+    tasks: Tasks = Tasks()
+    trace: Trace = Trace()
+    costs: Costs = Costs()
+    market: Trading = Trading()
+    training: Training = Training()
+    evaluation: Evaluation = Evaluation()
+    runtime: Runtime = Runtime()
+    access: Access | None = None  # without it, every request goes straight to its node
+    agent: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen policy
+
+    @property
+    def quorum(self) -> int:
+        return self.runtime.quorum or self.network.nodes // 2 + 1
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        nodes, kinds = self.network.nodes, self.tasks.kinds
+        for key, count in [
+            ("training.participants", self.training.participants),
+            ("runtime.quorum", self.runtime.quorum),
+        ]:
+            if count and count > nodes:
+                raise ValueError(f"{key} is {count}, but there are only {nodes} nodes. Lower it.")
+        if any(node >= nodes for node in self.market.refusing):
+            raise ValueError(f"market.refusing may name only nodes 0 to {nodes - 1}.")
+        replicas = max(self.training.replicas, self.evaluation.replicas)
+        users = self.network.users
+        if replicas * (sum(users) if isinstance(users, list) else nodes * users) > MAX_ROWS:
+            raise ValueError(
+                f"all nodes and replicas together may have {MAX_ROWS:,} users at most. "
+                "Lower network.users or the replicas."
+            )
+        if nodes * kinds > MAX_NODE_KINDS or nodes * replicas * kinds > MAX_STATE_CELLS:
+            raise ValueError(
+                f"{nodes:,} nodes, {replicas} replicas and {kinds:,} task kinds are too many "
+                f"together. Keep nodes × kinds within {MAX_NODE_KINDS:,}, and "
+                f"nodes × replicas × kinds within {MAX_STATE_CELLS:,}."
+            )
+        return self
+
+    def changed(self, changes: dict[str, Any]) -> "Scenario":
+        """A copy with some dotted keys set, as in ``{"network.nodes": 3}``."""
+        document = self.model_dump()
+        for key, value in changes.items():
+            assign(document, key, str(value) if isinstance(value, Path) else value)
+        return validate(Scenario, document, "scenario")
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+
+def load_scenario(source: str | Path = "paper", assignments: Iterable[str] = ()) -> Scenario:
+    """Read a preset or a TOML file, then apply ``KEY=VALUE`` assignments."""
+    path = PRESETS.get(str(source).lower(), Path(source))
+    if not path.exists():
+        raise InputError(
+            f"'{source}' is neither a file nor a preset.{suggest(str(source), PRESETS)} "
+            f"The presets are {', '.join(PRESETS)}."
+        )
+    if path.is_dir():
+        raise InputError(f"{source} is a folder. Name a file, such as {path / 'scenario.toml'}.")
+    document = canonical_keys(read_toml(path), str(source))
+    if not document:
+        raise InputError(f"{source} holds no settings. For the defaults, use the preset 'paper'.")
+    _anchor_paths(document, path.parent)
+    for assignment in [assignments] if isinstance(assignments, str) else assignments:
+        assign(document, *parse_assignment(assignment))
+    _anchor_paths(document, Path.cwd())
+    return validate(Scenario, document, f"scenario {source}")
+
+
+def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
+    for section, key in _PATH_KEYS:
+        values = document.get(section)
+        if isinstance(values, dict) and isinstance(values.get(key), str):
+            # Path.expanduser raises on a name that merely starts with ~.
+            values[key] = str((folder / os.path.expanduser(values[key])).resolve())  # noqa: PTH111

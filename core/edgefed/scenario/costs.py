@@ -1,0 +1,24 @@
+"""The [costs] section: what time, energy and radio links cost."""
+
+from edgefed.base.settings import Settings
+from edgefed.scenario.fields import NonNegative, Positive
+
+
+class Costs(Settings):
+    time_weight: NonNegative = 0.5
+    energy_weight: NonNegative = 0.1
+    compute_power_w: NonNegative = 5.0
+    transmit_power_w: Positive = 1.0
+    bandwidth_hz: Positive = 1e8
+    channel_gain_squared: Positive = 1e-6
+    noise_w_per_hz: Positive = 1e-18
+    deadline_s: Positive = 2.0
+    energy_limit_j: Positive = 10.0
+
+    @property
+    def per_computing_s(self) -> float:
+        return self.time_weight + self.energy_weight * self.compute_power_w
+
+    @property
+    def per_transfer_s(self) -> float:
+        return self.time_weight + self.energy_weight * self.transmit_power_w

@@ -1,0 +1,85 @@
+"""A scenario with its seed drawn: the catalogue, the map and each node's demand."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from edgefed.base.storage import Arrays, load_arrays, save_arrays
+from edgefed.contracts import Contract, load_contract
+from edgefed.scenario import Scenario
+from edgefed.world.catalogue import Catalogue
+from edgefed.world.topology import Topology, nearest_topology
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    scenario: Scenario
+    catalogue: Catalogue
+    positions_m: np.ndarray  # [node, 2]
+    first_cache_order: np.ndarray  # tasks that caches start with, as far as they fit
+    demands: dict[int, Arrays]  # private to each node: a process loads only its own
+    object_names: Sequence[str] = ()  # from a trace, for the report alone
+
+    @property
+    def nodes(self) -> int:
+        return self.scenario.network.nodes
+
+    @cached_property
+    def topology(self) -> Topology:
+        network = self.scenario.network
+        return nearest_topology(self.positions_m, network.neighbours, network.min_distance_m)
+
+    @cached_property
+    def cpu_hz(self) -> np.ndarray:
+        return np.full(self.nodes, self.scenario.network.cpu_hz, np.float64)
+
+    @cached_property
+    def cache_bits(self) -> np.ndarray:
+        bits = self.scenario.network.cache_bits_for(int(self.catalogue.result_bits.sum()))
+        return np.full(self.nodes, bits).astype(np.int64)
+
+    @cached_property
+    def contract(self) -> Contract:
+        market = self.scenario.market
+        return load_contract(
+            market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle
+        )
+
+    @cached_property
+    def base_prices(self) -> tuple[np.ndarray, np.ndarray]:
+        """Micro-credits to share and to compute each task, from a seller with no interest in it."""
+        no_interest = np.zeros(self.catalogue.kinds, np.int64)
+        return (
+            self.contract.share_price(self.catalogue.result_bits, no_interest),
+            self.contract.compute_price(self.catalogue.cycles, no_interest),
+        )
+
+
+def save_world(
+    world: World, path: Path, demands_of: Iterable[int] = (), *, with_names: bool = False
+) -> None:
+    """Write what every member may know, and the demand of the given nodes alone."""
+    arrays = world.catalogue._asdict()
+    arrays |= {"positions_m": world.positions_m, "first_cache_order": world.first_cache_order}
+    for node in demands_of:
+        arrays |= {f"{node}/{name}": array for name, array in world.demands[node].items()}
+    if with_names and world.object_names:
+        arrays["object_names"] = np.frombuffer(json.dumps(world.object_names).encode(), np.uint8)
+    save_arrays(path, "world", arrays)
+
+
+def load_world(scenario: Scenario, path: Path) -> World:
+    arrays, _ = load_arrays(path, "world")
+    demands: dict[int, Arrays] = {}
+    for key, array in arrays.items():
+        node, slash, name = key.partition("/")
+        if slash:
+            demands.setdefault(int(node), {})[name] = array
+    catalogue = Catalogue(*(arrays[name] for name in Catalogue._fields))
+    names = json.loads(arrays["object_names"].tobytes()) if "object_names" in arrays else ()
+    positions_m, first_cache_order = arrays["positions_m"], arrays["first_cache_order"]
+    return World(scenario, catalogue, positions_m, first_cache_order, demands, names)

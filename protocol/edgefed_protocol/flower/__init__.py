@@ -1,0 +1,1 @@
+"""What a run says to Flower, and through it."""

@@ -1,0 +1,109 @@
+"""The few calls that a member makes to Flower's SuperLink by itself, with Flower's own clients."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import httpx
+import tomli_w
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.cli.build import build_fab_from_files
+from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, Status
+from flwr.proto import control_pb2, fleet_pb2
+from flwr.proto.fab_pb2 import Fab
+from flwr.supercore.control import ControlHttpClient
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+from edgefed.base.errors import RunError
+from edgefed.base.storage import write_atomically
+from edgefed_protocol.identity.member import VERSION
+
+T = TypeVar("T")
+
+RETRY_PAUSE_S = 0.5
+
+# Flower's clients would send even loopback traffic to a proxy that the environment names.
+os.environ["no_proxy"] = "*"
+
+
+def start_run(
+    address: str,
+    authority: Path,
+    public_keys: Mapping[str, str],
+    apps: Mapping[str, str],
+    patience_s: float,
+) -> None:
+    """Admit the nodes and start the apps, in place of any run left by an earlier life."""
+    bundle = _bundle(apps)
+    with ControlHttpClient.from_server_address(address, False, authority.read_bytes(), []) as link:
+
+        def start() -> None:
+            nodes = link.ListNodes(control_pb2.ListNodesRequest()).nodes_info
+            for name in sorted(public_keys.keys() - {node.name for node in nodes}):
+                key = public_keys[name].encode()
+                link.RegisterNode(control_pb2.RegisterNodeRequest(public_key=key, name=name))
+            for run_id, run in link.ListRuns(control_pb2.ListRunsRequest()).run_dict.items():
+                if run.status.status != Status.FINISHED:
+                    link.StopRun(control_pb2.StopRunRequest(run_id=run_id))
+            link.StartRun(control_pb2.StartRunRequest(fab=bundle))
+
+        _persist(start, address, patience_s)
+
+
+def release_lease(
+    address: str, authority: Path, key: ec.EllipticCurvePrivateKey, id_file: Path, patience_s: float
+) -> None:
+    """Return once the SuperLink would accept a SuperNode with this key.
+
+    It refuses one for 60 s after its predecessor was killed, unless that one signs off. Signing
+    off takes the node's id, which only signing on reveals, so the id is kept in a file.
+    """
+    signer = NodeAuthHttpInterceptor(key, key.public_key())
+    sign_on = fleet_pb2.ActivateNodeRequest(
+        public_key=public_key_to_bytes(key.public_key()),
+        heartbeat_interval=HEARTBEAT_DEFAULT_INTERVAL,
+    )
+    trusted = authority.read_bytes()
+    with FleetHttpClient.from_server_address(address, False, trusted, [signer]) as link:
+
+        def sign_off() -> None:
+            link.DeactivateNode(fleet_pb2.DeactivateNodeRequest(node_id=int(id_file.read_text())))
+
+        def release() -> None:
+            with suppress(FileNotFoundError, httpx.HTTPStatusError):
+                return sign_off()
+            write_atomically(id_file, str(link.ActivateNode(sign_on).node_id).encode())
+            return sign_off()
+
+        _persist(release, address, patience_s)
+
+
+def _bundle(apps: Mapping[str, str]) -> Fab:
+    """A Flower app with no code of its own: it names apps that every member has installed."""
+    project = {
+        "project": {"name": "edgefed", "version": VERSION},
+        "tool": {"flwr": {"app": {"publisher": "edgefed", "components": dict(apps)}}},
+    }
+    content, _ = build_fab_from_files({"pyproject.toml": tomli_w.dumps(project).encode()})
+    return Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
+
+
+def _persist(call: Callable[[], T], address: str, patience_s: float) -> T:
+    deadline_s = time.monotonic() + patience_s
+    while True:
+        try:
+            return call()
+        except httpx.HTTPError as error:
+            if time.monotonic() > deadline_s:
+                raise RunError(
+                    f"The SuperLink at {address} could not be used for {patience_s:g} s "
+                    f"({str(error).partition(' for url')[0]}). Check that the cloud is running, "
+                    "that both have keys of the same run, and that their clocks agree."
+                ) from None
+        time.sleep(RETRY_PAUSE_S)

@@ -1,0 +1,1 @@
+"""Who takes part in a run: members, their keys and mutual TLS."""

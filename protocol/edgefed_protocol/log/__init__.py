@@ -1,0 +1,1 @@
+"""The signed log: its records, its Merkle tree, its checkpoints and their witnesses."""

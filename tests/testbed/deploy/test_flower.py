@@ -1,0 +1,120 @@
+"""The `flower` runtime, on a real SuperLink and SuperNodes."""
+
+import json
+import re
+import ssl
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from flwr.proto.runtime_pb2 import AcquireTaskRequest
+
+from edgefed.base.errors import RunError
+from edgefed_protocol.flower.superlink_calls import release_lease
+from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, run_arguments, wait_for
+
+
+def apps_of(run, member, program):
+    children = run.process(member).children(recursive=True)
+    return [
+        child
+        for child in children
+        if not is_gone(child) and program in [Path(word).name for word in child.cmdline()[:2]]
+    ]
+
+
+def port_of(process):
+    [address] = [c.laddr for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+    assert address.ip == "127.0.0.1"
+    return address.port
+
+
+def test_stock_rounds_give_the_model_of_local(edgefed, tmp_path):
+    settings = SMALL | {"policy": "bicc", "network.nodes": 2, "training.rounds": 2}
+    local, stock = (
+        json.loads(edgefed(*run_arguments(tmp_path / name, settings, "--json", *more)).stdout)
+        for name, more in {
+            "local": [],
+            "stock": ["--runtime=flower", "--set=runtime.rounds=stock"],
+        }.items()
+    )
+    assert (stock["model_sha256"], stock["cost"]) == (local["model_sha256"], local["cost"])
+    assert stock["audit"]["trades"] == local["audit"]["trades"] > 0
+    # Flower itself carried both rounds and the evaluation.
+    assert (tmp_path / "stock/logs/node-0.log").read_text().count("Start `flwr-clientapp`") == 3
+
+
+def test_resident_rounds_outlive_the_superlink_and_the_serverapp(edgefed, tmp_path):
+    arguments = run_arguments(tmp_path / "local", SMALL, "--json")
+    local = json.loads(edgefed(*arguments, env=ENVIRONMENT).stdout)
+    with paused_run(tmp_path / "flower", SMALL, 2, "--runtime=flower") as run:
+        handlers = [apps_of(run, f"node-{node}", "flwr-clientapp") for node in range(3)]
+        run.process("superlink").kill()
+        run.pause_in_round(3)
+        [server_app] = apps_of(run, "cloud", "flwr-serverapp")
+        server_app.kill()
+        run.pause_in_round(5)
+        assert [apps_of(run, f"node-{node}", "flwr-clientapp") for node in range(3)] == handlers
+        check_strangers_are_refused(run, tmp_path)
+        everything = run.children()
+        run.release()
+        summary = run.finish()
+    assert [event["member"] for event in run.events("process restarted")] == ["superlink", "cloud"]
+    assert (summary["model_sha256"], summary["cost"]) == (local["model_sha256"], local["cost"])
+    assert summary["audit"]["trades"] == local["audit"]["trades"]
+    assert summary["audit"]["reversed_trades"] > 0
+    wait_for(lambda: all(map(is_gone, everything)), "every process to end", 30)
+
+
+def check_strangers_are_refused(run, tmp_path):
+    authority = run.folder.members / "cloud/ca.pem"
+    superlink = f"127.0.0.1:{port_of(run.process('superlink'))}"
+    with pytest.raises(RunError, match=r"error '4\d\d"):
+        release_lease(
+            superlink, authority, ec.generate_private_key(ec.SECP384R1()), tmp_path / "id", 0
+        )
+
+    [supernode] = [
+        child
+        for child in run.process("node-0").children()
+        if any(c.status == psutil.CONN_LISTEN for c in child.net_connections())
+    ]
+    request = AcquireTaskRequest(supported_task_types=["flwr-clientapp", "flwr-serverapp"])
+    for base in f"https://{superlink}", f"http://127.0.0.1:{port_of(supernode)}":
+        answer = httpx.post(
+            f"{base}/v1/runtime/acquire-task",
+            content=request.SerializeToString(),
+            headers={"content-type": "application/protobuf"},
+            verify=ssl.create_default_context(cafile=authority),
+            trust_env=False,
+        )
+        assert answer.status_code == 401
+
+
+def test_a_node_is_summoned_again_whichever_of_its_processes_dies(tmp_path):
+    with paused_run(tmp_path, SMALL | {"runtime.quorum": 1}, 2, "--runtime=flower") as run:
+        [handler], [orphan] = (apps_of(run, f"node-{n}", "flwr-clientapp") for n in (1, 2))
+        logged = len(run.folder.log("superlink").read_text())
+        handler.kill()
+        run.process("node-2").kill()
+        wait_for(lambda: is_gone(orphan), "the killed node's ClientApp to end")
+        run.pause_in_round(7)  # the evaluation, which waits for all
+        assert [len(apps_of(run, f"node-{n}", "flwr-clientapp")) for n in range(3)] == [1, 1, 1]
+        run.release()
+        summary = run.finish()
+    assert {event["node"] for event in run.events("node rejoined")} == {1, 2}
+    assert [row["node"] for row in read_metrics(tmp_path) if row["round"] == "2"] == ["0"]
+    assert summary["absent_nodes"] == []
+    # Neither was turned away to wait for its predecessor's lease to lapse.
+    log = run.folder.log("superlink").read_text()[logged:]
+    assert re.findall(r'/activate-node HTTP/1.1" (\d+)', log) == ["200", "200"]
+
+
+def test_a_bug_in_a_policy_ends_the_run_with_its_cause(edgefed, tmp_path):
+    settings = SMALL | {"policy": "toy_policies:Crashing", "network.nodes": 2}
+    arguments = run_arguments(tmp_path, settings, "--runtime=flower")
+    failure = edgefed(*arguments, env=ENVIRONMENT, expect=1).stderr
+    assert "node-1 failed: ZeroDivisionError: a bug in the policy" in failure
+    assert "in begin_round" in (tmp_path / "logs/node-1.log").read_text()

@@ -1,0 +1,61 @@
+"""Which folder and runtime a run gets, and what is refused before it starts."""
+
+import pytest
+
+from edgefed.base.errors import InputError
+from edgefed.runs.files import RunFiles
+from edgefed.scenario import load_scenario
+from edgefed.workloads.building import build_world
+from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch.prepare import claim_folder
+from edgefed_testbed.launch.request import new_request, resume_request
+
+
+def test_runs_that_start_together_get_a_folder_each():
+    assert len({new_request(None, [], None, None).out for _ in range(5)}) == 5
+
+
+def test_a_folder_that_another_run_filled_meanwhile_is_left_alone(tmp_path):
+    first, second = (new_request(None, [f"seed={seed}"], tmp_path, None) for seed in (1, 2))
+    with claim_folder(first, build_world(first.scenario)):
+        pass
+    with (
+        pytest.raises(InputError, match="already in use"),
+        claim_folder(second, build_world(second.scenario)),
+    ):
+        pass
+    assert resume_request(None, [], tmp_path, None).scenario.seed == 1
+
+
+def stopped_run(folder, *files):
+    RunFiles(folder).scenario.write_text(load_scenario().to_toml())
+    for name in files:
+        (folder / name).touch()
+
+
+@pytest.mark.parametrize(
+    ("files", "default", "refused"),
+    [
+        ([], "local", []),
+        (["metrics.csv"], "inline", ["local", "flower"]),
+        (["genesis.json", "members"], "local", ["inline"]),
+        (["genesis.json", "members", "metrics.csv"], "local", ["inline"]),
+    ],
+)
+def test_a_run_with_a_ledger_never_resumes_without_it(tmp_path, files, default, refused):
+    stopped_run(tmp_path, *files)
+    assert resume_request(None, [], tmp_path, None).runtime == default
+    for runtime in RuntimeName:
+        if runtime in refused:
+            with pytest.raises(InputError, match=f"only be resumed with --runtime {default}"):
+                resume_request(None, [], tmp_path, runtime)
+        else:
+            assert resume_request(None, [], tmp_path, runtime).runtime == runtime
+
+
+def test_a_deployed_run_is_concluded_only_once_its_results_are_fetched(tmp_path):
+    stopped_run(tmp_path, "genesis.json")
+    with pytest.raises(InputError, match="copy the hosts' results"):
+        resume_request(None, [], tmp_path, None)
+    RunFiles(tmp_path).summary.touch()
+    assert resume_request(None, [], tmp_path, None).resume
