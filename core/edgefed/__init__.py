@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from edgefed.federation.aggregation import Aggregation as Aggregation
     from edgefed.node.update import Update as Update
     from edgefed.policies.interface import Action as Action
+    from edgefed.policies.interface import Nearby as Nearby
     from edgefed.policies.interface import Policy as Policy
     from edgefed.policies.interface import Result as Result
     from edgefed.policies.interface import Site as Site
@@ -42,6 +43,7 @@ _MODULES = {
     "Update": "node.update",
     "estimated_split": "policies.split",
     "Action": "policies.interface",
+    "Nearby": "policies.interface",
     "Policy": "policies.interface",
     "Result": "policies.interface",
     "Site": "policies.interface",

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgefed.base.compiled import compiled
 from edgefed.base.errors import InputError
-from edgefed.base.plugins import load_class
+from edgefed.base.plugins import PluginKind, load_class
 
 MICRO = 10**6  # micro-credits in a credit
 FULL_Q = 1000  # q of a seller that was asked for nothing else
@@ -79,7 +79,7 @@ class FlatContract(PaperContract):
 def load_contract(
     name: str, share_credits_per_bit: float, compute_credits_per_cycle: float
 ) -> Contract:
-    contract = load_class(name, BUILT_IN, Contract, "contract")
+    contract = load_class(PluginKind.CONTRACT, name, BUILT_IN, Contract)
     return contract(share_credits_per_bit, compute_credits_per_cycle)
 
 

@@ -96,7 +96,7 @@ def test_random_play_follows_the_plain_rules(settings):
                 assert outcomes == [row["outcome"] for row in mine]
                 assert result.replica_cost[replica] == pytest.approx(sum(r["cost"] for r in mine))
 
-                told = result.fill.trades[result.fill.trades["replica"] == replica]
+                told = fills[node].trades[fills[node].trades["replica"] == replica]
                 assert sorted(told[["buyer", "task", "seller", "price"]].tolist()) == [
                     (buyer, task, seller, price)
                     for (buyer, task), (_, seller, price, _, candidates) in sorted(served.items())

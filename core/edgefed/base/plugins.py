@@ -1,19 +1,46 @@
-"""Finding a policy, aggregation rule or contract by its name or as ``module:Class``."""
+"""The registry of plug-ins: their kinds, the settings that name them, and how they are loaded."""
 
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from fnmatch import fnmatchcase
 from typing import Any
 
 from edgefed.base.errors import InputError
 from edgefed.base.settings import suggest
 
 
-def load_class(name: str, built_in: Mapping[str, str], base: type, noun: str) -> Any:
+class PluginKind(Enum):
+    """What messages call each kind, then the dotted scenario keys that name one."""
+
+    POLICY = "policy", "policy", "nodes.*.policy"
+    AGGREGATION = "aggregation rule", "training.aggregation"
+    CONTRACT = "contract", "market.contract"
+    WORKLOAD = "workload", "tasks.workload"
+    BEHAVIOUR = "behaviour", "nodes.*.behaviour"
+
+    def __init__(self, noun: str, *keys: str) -> None:
+        self.noun, self.keys = noun, keys
+
+
+def own_classes(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each ``module:Class`` in a dumped scenario, with the dotted key that names it."""
+    for name, value in settings.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, Mapping):
+            yield from own_classes(value, f"{key}.")
+        elif any(fnmatchcase(key, pattern) for kind in PluginKind for pattern in kind.keys):
+            names = value if isinstance(value, list) else [value]
+            yield from ((key, each) for each in names if isinstance(each, str) and ":" in each)
+
+
+def load_class(kind: PluginKind, name: str, built_in: Mapping[str, str], base: type) -> Any:
     """Import the subclass of `base` that `name` stands for.
 
     This runs code: pass only names that the user gave, never one read from stored data.
     """
+    noun = kind.noun
     if name not in built_in and ":" not in name:
         raise InputError(
             f"There is no {noun} '{name}'.{suggest(name, built_in)} "

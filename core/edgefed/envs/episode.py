@@ -163,7 +163,7 @@ def evaluate_agent(
     for slot in round_.slots:
         results = episode.act(agent(episode.observe().reshape(round_.replicas * world.nodes, -1)))
         for meter, subarea, result in zip(meters, episode.subareas, results, strict=True):
-            meter.add(result, subarea.device_cost, slot >= round_.first_measured_slot)
+            meter.add(result, subarea.fill, subarea.device_cost, slot >= round_.first_measured_slot)
     return total(meter.tally() for meter in meters).measures()
 
 

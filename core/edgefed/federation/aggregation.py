@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgefed.base.plugins import load_class
+from edgefed.base.plugins import PluginKind, load_class
 from edgefed.base.storage import Arrays
 from edgefed.node.update import Update
 from edgefed.scenario.training import Training
@@ -90,4 +90,4 @@ def capped(shares: np.ndarray, cap: float) -> np.ndarray:
 
 
 def load_aggregation(training: Training) -> Aggregation:
-    return load_class(training.aggregation, BUILT_IN, Aggregation, "aggregation rule")(training)
+    return load_class(PluginKind.AGGREGATION, training.aggregation, BUILT_IN, Aggregation)(training)

@@ -76,7 +76,7 @@ class Bicc(Learner):
         self.patience = Patience(site.keys, self.options.patience)
         self._cached_bonus = self.options.cached_bonus
         if self._cached_bonus is None:
-            self._cached_bonus = 0.6 if site.scenario.trace.path else 0.05
+            self._cached_bonus = 0.6 if site.demand.repeats_every_slots else 0.05
         # Rows of the slot of the last update, gathering their rewards until the next.
         self.batch: dict[str, np.ndarray] = {}
         self.batch_slots = 0
@@ -104,7 +104,7 @@ class Bicc(Learner):
         return Action(scores, logit > 0)
 
     def observe(self, view: View, action: Action, result: Result) -> None:
-        self.memory.hear(view, result.fill.nearby)
+        self.memory.hear(view, result.nearby)
         self.patience.note(view, result.kept, self._copies)
         if not self.site.training:
             return
@@ -129,10 +129,9 @@ class Bicc(Learner):
     def _episode_ends(self, slot: int) -> bool:
         """Training loops over a trace, and a node that remembered the last loop would learn that
         everything comes back. So once a loop, each node in its turn starts afresh."""
-        scenario = self.site.scenario
-        if not (self.site.training and scenario.trace.path):
+        scenario, period = self.site.scenario, self.site.demand.repeats_every_slots
+        if not (self.site.training and period):
             return False
-        period = scenario.trace.training_slots(scenario.evaluation.slots)
         return (slot + 1 + self.site.node * period // scenario.network.nodes) % period == 0
 
     def _new_batch(self, view: View, action: Action, result: Result) -> dict[str, np.ndarray]:

@@ -130,7 +130,7 @@ class Fade(Dqn):
             self.previous = view.key[rows], self._states[rows], result.kept[rows]
             if self.update_is_due(view.slot) and self.replay.added:
                 self._learn()
-        self.memory.hear(view, result.fill.nearby)
+        self.memory.hear(view, result.nearby)
         self.patience.note(view, result.kept, self._copies)
 
     def _remember(self, view: View, result: Result) -> None:
@@ -188,7 +188,7 @@ class Efmfdqn(Dqn):
         return Action(np.full(len(weight), -np.inf), self._choice > 0, link_weight=weight)
 
     def observe(self, view: View, action: Action, result: Result) -> None:
-        self.memory.hear(view, result.fill.nearby)
+        self.memory.hear(view, result.nearby)
         if not self.site.training:
             return
         _, added = self._rewards.miss_costs(view, action, result)

@@ -7,7 +7,7 @@ import numpy as np
 from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.policies.averages import Averages
-from edgefed.policies.interface import Site, View
+from edgefed.policies.interface import Nearby, Site, View
 
 # A floor of 0.004 is a plain mean for 250 slots; the faster ones follow drift and bursts.
 OWN_STEP_FLOORS = (0.004, 0.02, 0.08, 0.3)
@@ -71,12 +71,16 @@ class Memory:
             max(site.neighbours, 1), self.uncovered_share, spare_columns,
         )  # fmt: skip
 
-    def hear(self, view: View, nearby: np.ndarray) -> None:
-        self._heard_keys, wanted, uncovered = _hear(
-            nearby, self._site.catalogue.kinds, self._heard_keys, view.key, view.cached,
-            self.copies, self.wanted,
-        )  # fmt: skip
-        self._nearby.count(self._heard_keys, wanted)
+    def hear(self, view: View, nearby: Nearby) -> None:
+        # `copies` still describes the slot that has just been played.
+        self.copies[view.key] += view.cached
+        unmet = nearby.wanted[self.copies[nearby.key] == 0].sum()
+        uncovered = unmet / max(nearby.wanted.sum(), 1)
+        for stale in (view.key, self._heard_keys):
+            self.copies[stale] = self.wanted[stale] = 0
+        self.copies[nearby.key], self.wanted[nearby.key] = nearby.copies, nearby.wanted
+        self._heard_keys = nearby.key
+        self._nearby.count(nearby.key, nearby.wanted)
         self.uncovered_share += _UNCOVERED_STEP * (uncovered - self.uncovered_share)
 
     def state_dict(self) -> dict[str, Any]:
@@ -96,33 +100,6 @@ class Memory:
         self._heard_keys, self.uncovered_share = state["heard_keys"], state["uncovered_share"]
         self.copies[self._heard_keys] = state["copies"]
         self.wanted[self._heard_keys] = state["wanted"]
-
-
-@compiled
-def _hear(
-    nearby: np.ndarray,
-    kinds: int,
-    old_keys: np.ndarray,
-    own_keys: np.ndarray,
-    cached: np.ndarray,
-    copies: np.ndarray,
-    wanted: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Overwrite `copies` and `wanted`. Returns the message's keys and wants, and the share of
-    those wants that no cache met."""
-    keys, wants = np.empty(len(nearby), np.int64), np.empty(len(nearby), np.int64)
-    for i, key in enumerate(own_keys):
-        copies[key] += cached[i]
-    unmet = 0
-    for i, entry in enumerate(nearby):
-        keys[i], wants[i] = entry.replica * kinds + entry.task, entry.wanted
-        unmet += wants[i] * (copies[keys[i]] == 0)
-    for stale in (own_keys, old_keys):
-        for key in stale:
-            copies[key] = wanted[key] = 0
-    for i, key in enumerate(keys):
-        copies[key], wanted[key] = nearby[i].copies, wants[i]
-    return keys, wants, unmet / max(wants.sum(), 1)
 
 
 @compiled

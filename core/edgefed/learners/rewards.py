@@ -52,7 +52,7 @@ class Rewards:
         )
         others_s, others_weight = (
             np.bincount(view.replica, column)[view.replica] - column
-            for column in (result.fill.outcomes["transfer_s"], weight)
+            for column in (result.transfer_s, weight)
         )
         delay_s = others_s * weight / np.maximum(others_weight, 1)
         own = np.where(computed, estimate.at_home, result.cost)

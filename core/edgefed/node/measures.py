@@ -7,7 +7,7 @@ import numpy as np
 
 from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
-from edgefed.market.messages import OUTCOME_NAMES
+from edgefed.market.messages import OUTCOME_NAMES, Fill
 from edgefed.policies.interface import Result
 
 
@@ -73,14 +73,14 @@ class Meter:
         self._outcomes = np.zeros(len(OUTCOME_NAMES), np.int64)
         self.bought_from = np.zeros(nodes, np.int64)  # trades with each seller, in every slot
 
-    def add(self, result: Result, device_cost: float, measured: bool) -> None:
+    def add(self, result: Result, fill: Fill, device_cost: float, measured: bool) -> None:
         tally = self._tally
-        spent, earned = _count_trades(result.fill.trades, self._node, self.bought_from)
+        spent, earned = _count_trades(fill.trades, self._node, self.bought_from)
         tally.spent_micro += spent
         tally.earned_micro += earned
         if measured:
             cost, reward, late = _count_tasks(
-                result.fill.outcomes,
+                fill.outcomes,
                 result.late,
                 result.replica_cost,
                 result.reward,

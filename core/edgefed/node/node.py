@@ -50,7 +50,7 @@ class Node:
     def settle(self, fill: Fill) -> None:
         result = self.subarea.settle(self._view, self._action, fill)
         measured = self._view.slot >= self._round.first_measured_slot
-        self._meter.add(result, self.subarea.device_cost, measured)
+        self._meter.add(result, fill, self.subarea.device_cost, measured)
         self.policy.observe(self._view, self._action, result)
 
     def finish(self) -> Update:

@@ -13,7 +13,8 @@ _NOTES = np.dtype(
 
 
 class Viewer:
-    def __init__(self, kinds: int) -> None:
+    def __init__(self, families: np.ndarray) -> None:
+        self._families, kinds = families, len(families)
         # Both are zero between replicas. Reading the marks bit by bit puts the tasks in order.
         self._notes, self._marks = np.zeros(kinds, _NOTES), np.zeros(kinds // 64 + 1, np.uint64)
 
@@ -30,7 +31,8 @@ class Viewer:
             arrival_starts, arrivals, cache_starts, cache, nearby, self._notes, self._marks
         )
         rows = starts[-1]
-        return View(slot, starts, *counts[:, :rows], *flags[:, :rows])
+        columns = *counts[:, :rows], *flags[:, :rows], self._families[counts[1, :rows]]
+        return View(slot, starts, *columns)
 
 
 @compiled

@@ -10,7 +10,7 @@ from edgefed.base.sorting import argsort_into
 from edgefed.market.costs import task_costs
 from edgefed.market.messages import NEARBY, ORDER, Fill
 from edgefed.node.observation import Viewer
-from edgefed.policies.interface import Action, Result, Site, View
+from edgefed.policies.interface import Action, Nearby, Result, Site, View
 from edgefed.scenario.limits import MAX_ROWS
 from edgefed.scenario.schedule import Phase
 from edgefed.workloads.demand import open_demand
@@ -35,6 +35,8 @@ class Subarea:
             int((world.topology.neighbours[node] != NOBODY).sum()),
             world.catalogue,
             *world.base_prices,
+            int(world.families.max()) + 1,
+            world.traits,
         )
         self.demand = open_demand(world, node, phase, replicas)
         if world.scenario.access:
@@ -50,7 +52,7 @@ class Subarea:
         self._cache_starts = np.arange(replicas + 1) * len(first)
         self._cache = np.tile(first, replicas)  # sorted within each replica
         self._nearby = np.empty(0, NEARBY)
-        self._viewer = Viewer(world.catalogue.kinds)
+        self._viewer = Viewer(world.families)
 
     def look(self, slot: int) -> View:
         starts, tasks, self.device_cost = self.demand.draw(slot)
@@ -86,7 +88,15 @@ class Subarea:
         )
         self._nearby = fill.nearby
         totals = _replica_totals(view.starts, costs.cost, costs.late)
-        return Result(fill.outcomes["outcome"], self._kept, *costs, *totals, fill)
+        outcome, price, transfer_s = (
+            fill.outcomes[name] for name in ("outcome", "price", "transfer_s")
+        )
+        replica, task, copies, wanted = (
+            fill.nearby[name].astype(np.int64) for name in ("replica", "task", "copies", "wanted")
+        )
+        nearby = Nearby(replica, task, replica * site.catalogue.kinds + task, copies, wanted)
+        self.fill = fill
+        return Result(outcome, self._kept, *costs, *totals, price, transfer_s, nearby)
 
     def cached_tasks(self, replica: int) -> np.ndarray:
         return self._cache[self._cache_starts[replica] : self._cache_starts[replica + 1]]

@@ -1,6 +1,6 @@
 """The built-in policies. Each is imported only when chosen, since learners bring torch."""
 
-from edgefed.base.plugins import load_class
+from edgefed.base.plugins import PluginKind, load_class
 from edgefed.policies.interface import Policy
 
 BUILT_IN = {
@@ -20,4 +20,4 @@ BUILT_IN = {
 
 
 def load_policy(name: str) -> type[Policy]:
-    return load_class(name, BUILT_IN, Policy, "policy")
+    return load_class(PluginKind.POLICY, name, BUILT_IN, Policy)

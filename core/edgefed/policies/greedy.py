@@ -23,7 +23,7 @@ class Greedy(Policy):
         super().__init__(site)
         floor = self.options.step_floor
         if floor is None:
-            floor = 0.02 if site.scenario.tasks.drift_every_slots else 0.0
+            floor = 0.02 if site.demand.drifts else 0.0
         self.request_rate = Averages(site.keys, [floor])
 
     def forecast(self, view: View) -> np.ndarray:

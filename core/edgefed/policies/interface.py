@@ -3,19 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from edgefed.base.seeds import generator
 from edgefed.base.settings import Settings, validate
 from edgefed.base.storage import Arrays
-from edgefed.market.messages import Fill
 from edgefed.scenario import Scenario
+from edgefed.world import DemandTraits, World
 from edgefed.world.catalogue import Catalogue
-
-if TYPE_CHECKING:
-    from edgefed.world import World
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +29,8 @@ class Site:
     catalogue: Catalogue
     share_price: np.ndarray  # micro-credits [task], from a seller with no interest in the task
     compute_price: np.ndarray  # the same, to have it computed
+    families: int  # `View.family` is below this
+    demand: DemandTraits
 
     @property
     def keys(self) -> int:
@@ -53,6 +52,7 @@ class View(NamedTuple):
     previous_arrival: np.ndarray  # the same for the request before that
     cached: np.ndarray  # bool
     miss: np.ndarray  # bool: requested, and cached neither here nor next door
+    family: np.ndarray  # the application that the task belongs to
 
 
 class Action(NamedTuple):
@@ -62,6 +62,20 @@ class Action(NamedTuple):
     offload: np.ndarray | None = None  # bool; counts only on misses. Default: none
     cpu_weight: np.ndarray | None = None  # positive. Default: √cycles
     link_weight: np.ndarray | None = None  # positive. Default: √input bits
+
+
+class Nearby(NamedTuple):
+    """What a node hears of its neighbours after a slot, summed so that it names none of them.
+
+    There is a row for each task that some neighbour holds or wanted, whether or not the node's
+    own view had it.
+    """
+
+    replica: np.ndarray
+    task: np.ndarray
+    key: np.ndarray  # as in `View`
+    copies: np.ndarray  # neighbours that will have it for sale in the next slot
+    wanted: np.ndarray  # neighbours that were asked for it in this slot and did not hold it
 
 
 class Result(NamedTuple):
@@ -75,7 +89,9 @@ class Result(NamedTuple):
     late: np.ndarray  # bool
     replica_cost: np.ndarray  # [replica]: Eq. 13
     reward: np.ndarray  # [replica]: Eq. 20
-    fill: Fill  # all that the broker said
+    price: np.ndarray  # micro-credits paid for the row
+    transfer_s: np.ndarray  # the time on the link, if the row was offloaded
+    nearby: Nearby
 
 
 class Policy(ABC):
@@ -95,7 +111,7 @@ class Policy(ABC):
         self.rng = generator(site.scenario.seed, "policy", site.node)
 
     @classmethod
-    def team(cls, sites: Sequence[Site], world: "World") -> list[Self]:
+    def team(cls, sites: Sequence[Site], world: World) -> list[Self]:
         """One policy for each site. Only a centralised policy may look into the world."""
         return [cls(site) for site in sites]
 

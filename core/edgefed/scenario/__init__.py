@@ -9,6 +9,7 @@ import tomli_w
 from pydantic import AfterValidator, Field, model_validator
 
 from edgefed.base.errors import InputError
+from edgefed.base.plugins import own_classes
 from edgefed.base.settings import (
     Settings,
     assign,
@@ -23,6 +24,7 @@ from edgefed.scenario.costs import Costs
 from edgefed.scenario.fields import Name
 from edgefed.scenario.limits import MAX_NODE_KINDS, MAX_ROWS, MAX_STATE_CELLS
 from edgefed.scenario.network import Network
+from edgefed.scenario.nodes import NodeSettings, check_nodes
 from edgefed.scenario.runtime import Runtime
 from edgefed.scenario.tasks import Tasks
 from edgefed.scenario.trace import Trace
@@ -57,6 +59,13 @@ class Scenario(Settings):
     runtime: Runtime = Runtime()
     access: Access | None = None  # without it, every request goes straight to its node
     agent: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen policy
+    aggregation: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen rule
+    nodes: dict[str, NodeSettings] = Field(default_factory=dict)  # by the node's number
+
+    @property
+    def own_classes(self) -> list[tuple[str, str]]:
+        """Each of the user's own ``module:Class`` names, with the dotted key that gives it."""
+        return list(own_classes(self.model_dump()))
 
     @property
     def quorum(self) -> int:
@@ -71,6 +80,7 @@ class Scenario(Settings):
         ]:
             if count and count > nodes:
                 raise ValueError(f"{key} is {count}, but there are only {nodes} nodes. Lower it.")
+        check_nodes(self.nodes, nodes)
         if any(node >= nodes for node in self.market.refusing):
             raise ValueError(f"market.refusing may name only nodes 0 to {nodes - 1}.")
         replicas = max(self.training.replicas, self.evaluation.replicas)

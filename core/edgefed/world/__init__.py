@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,14 @@ from edgefed.contracts import Contract, load_contract
 from edgefed.scenario import Scenario
 from edgefed.world.catalogue import Catalogue
 from edgefed.world.topology import Topology, nearest_topology
+
+
+class DemandTraits(NamedTuple):
+    """What a policy may know of a workload. It never asks which kind of workload it has."""
+
+    # Training replays the same requests with this period. None if it never repeats them.
+    repeats_every_slots: int | None = None
+    drifts: bool = False  # whether the scenario announces that popularity moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +36,18 @@ class World:
     @property
     def nodes(self) -> int:
         return self.scenario.network.nodes
+
+    @cached_property
+    def traits(self) -> DemandTraits:
+        scenario, period = self.scenario, None
+        if scenario.trace.path:
+            period = scenario.trace.training_slots(scenario.evaluation.slots)
+        return DemandTraits(period, scenario.tasks.drift_every_slots is not None)
+
+    @cached_property
+    def families(self) -> np.ndarray:
+        """Each task's family, int64 [task], numbered from zero."""
+        return np.zeros(self.catalogue.kinds, np.int64)
 
     @cached_property
     def topology(self) -> Topology:

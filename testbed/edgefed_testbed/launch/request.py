@@ -58,7 +58,7 @@ def resume_request(
     if not run.scenario.exists():
         raise InputError(f"{out} holds no run to resume. Check --out, or leave out --resume.")
     scenario = load_scenario(source or run.scenario, assignments)
-    for key, name in _imported_classes(scenario):
+    for key, name in scenario.own_classes:
         # A run's folder may be someone else's, so it alone must not decide what is imported.
         if source is None and not any(name in given for given in assignments):
             raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
@@ -90,15 +90,5 @@ def resume_command(request: Request) -> str:
     words = ["edgefed", "run", "--resume", "--out", str(request.out)]
     if request.runtime != RuntimeName.LOCAL:
         words.append(f"--runtime={request.runtime}")
-    words += [f"--set={key}={name}" for key, name in _imported_classes(request.scenario)]
+    words += [f"--set={key}={name}" for key, name in request.scenario.own_classes]
     return shlex.join(words)
-
-
-def _imported_classes(scenario: Scenario) -> list[tuple[str, str]]:
-    """The keys that name a user's own module:Class, with those names."""
-    named = {
-        "policy": scenario.policy,
-        "training.aggregation": scenario.training.aggregation,
-        "market.contract": scenario.market.contract,
-    }
-    return [(key, name) for key, name in named.items() if ":" in name]

@@ -139,7 +139,7 @@ def test_memory_knows_the_neighbours_caches_and_wants(world):
     for slot in range(20):
         (view, *others), (result, *results) = network.step(slot, random_scores(slot))
         memory.see(view)
-        memory.hear(view, result.fill.nearby)
+        memory.hear(view, result.nearby)
         kept = np.concatenate([v.task[r.kept] for v, r in zip(others, results, strict=True)])
         lacked = np.concatenate([v.task[~v.cached] for v in others])
         misses = sum((r.outcome == COMPUTED).sum() for r in results)
