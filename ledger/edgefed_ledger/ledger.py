@@ -23,7 +23,7 @@ from edgefed_protocol.log.records import PAID, LedgerError, decode_header
 class Acknowledgement(NamedTuple):
     position: int
     leaf_hash: bytes
-    void_trades: int
+    marks: bytes  # one for each trade; empty if all were paid
 
 
 def create_ledger(path: Path, genesis: Genesis, keys: Keys) -> None:
@@ -67,8 +67,9 @@ class Ledger:
                     else:
                         position, entry = self.books.frontier.size, self.books.settle(batch).entry
                         self._store.add_entry(position, entry)
-                void_trades = len(entry.marks) - entry.marks.count(PAID)
-                answers.append(Acknowledgement(position, entry.leaf, void_trades))
+                all_paid = entry.marks.count(PAID) == len(entry.marks)
+                marks = b"" if all_paid else entry.marks
+                answers.append(Acknowledgement(position, entry.leaf, marks))
         return answers
 
     def consistency_proof(self, old_size: int) -> bytes:

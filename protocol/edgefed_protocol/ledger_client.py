@@ -44,10 +44,16 @@ class Attempt(NamedTuple):
 class Settled(NamedTuple):
     """The ledger once all that was submitted is durable."""
 
-    void_trades: int  # since the previous `drain` or `open_attempt`
+    # By run slot, each trade's uint8 mark. Only slots with a void trade are listed, and only those
+    # submitted since the previous `drain` or `open_attempt`.
+    marks: dict[int, np.ndarray]
     balances: Balances
     checkpoint: bytes
     proofs: dict[int, bytes]  # by the tree size that a witness holds
+
+    @property
+    def void_trades(self) -> int:
+        return sum(int(np.count_nonzero(own != records.PAID)) for own in self.marks.values())
 
 
 class LedgerClient:
@@ -63,7 +69,7 @@ class LedgerClient:
         self._stub = LedgerStub(self._channel)
         self._queue: deque[wire.Batch] = deque()  # until acknowledged
         self._queued_bytes = 0
-        self._void_trades = 0
+        self._marks: dict[int, np.ndarray] = {}
         self._hurry = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
 
@@ -73,7 +79,7 @@ class LedgerClient:
         state = await self._call(self._stub.Status, wire.StatusRequest())
         opening = wire.Opening(attempt=state.attempt + 1, first_slot=first_slot)
         state = await self._call(self._stub.OpenAttempt, opening)
-        self._void_trades = 0
+        self._marks = {}
         return Attempt(state.attempt, self._balances(state))
 
     async def submit(
@@ -111,8 +117,8 @@ class LedgerClient:
         await self._flush()
         request = wire.StatusRequest(proofs_from=set(witness_sizes))
         state = await self._call(self._stub.Status, request)
-        void_trades, self._void_trades = self._void_trades, 0
-        return Settled(void_trades, self._balances(state), state.checkpoint, dict(state.proofs))
+        marks, self._marks = self._marks, {}
+        return Settled(marks, self._balances(state), state.checkpoint, dict(state.proofs))
 
     async def store_cosignatures(self, checkpoint: bytes, lines: Mapping[int, bytes]) -> list[int]:
         """Returns the nodes whose cosignatures were false, and so were not stored."""
@@ -142,8 +148,10 @@ class LedgerClient:
                     await self._hurry.wait()
             answer = await self._call(self._stub.Submit, wire.Batches(batches=self._queue))
             for receipt in answer.receipts:
-                self._queued_bytes -= self._queue.popleft().ByteSize()
-                self._void_trades += receipt.void_trades
+                batch = self._queue.popleft()
+                self._queued_bytes -= batch.ByteSize()
+                if receipt.marks:
+                    self._marks[batch.slot] = np.frombuffer(receipt.marks, np.uint8)
 
     async def _call(self, method: Any, request: Any) -> Any:
         deadline_s, cause = time.monotonic() + self._patience_s, "no answer"

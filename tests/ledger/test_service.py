@@ -67,11 +67,16 @@ def test_a_round_is_settled_cosigned_and_kept_across_a_restart(rig, service):
 
         assert service.stop() == 0
         assert [path.name for path in rig.folder.glob("ledger.*")] == ["ledger.sqlite"]
-        await submit(client, rig.batch(silent=[2]))
+        await submit(client, with_void := rig.batch(silent=[2]))
         await asyncio.sleep(0.1)
         service.start()
         later = await client.drain([6])
         assert later.void_trades == audit_run(rig.folder).void_trades > 0
+        with open_reader(rig.path) as reader:
+            stored = {5: list(reader.slots())[5].marks}
+        np.testing.assert_equal((settled.marks, later.marks), ({}, stored))
+        await submit(client, with_void)  # as if the answer had been lost
+        np.testing.assert_equal((await client.drain()).marks, stored)
         rig.witness(0).cosign(later.checkpoint, later.proofs[6])
         attempt = await client.open_attempt(5)
         np.testing.assert_equal(tuple(attempt), (2, settled.balances))

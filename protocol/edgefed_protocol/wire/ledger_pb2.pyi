@@ -177,20 +177,21 @@ class Receipt(_message.Message):
 
     POSITION_FIELD_NUMBER: _builtins.int
     LEAF_HASH_FIELD_NUMBER: _builtins.int
-    VOID_TRADES_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     position: _builtins.int
     leaf_hash: _builtins.bytes
-    void_trades: _builtins.int
+    marks: _builtins.bytes
+    """one for each trade; empty if all were paid"""
     def __init__(
         self,
         *,
         position: _builtins.int = ...,
         leaf_hash: _builtins.bytes = ...,
-        void_trades: _builtins.int = ...,
+        marks: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["leaf_hash", b"leaf_hash", "position", b"position", "void_trades", b"void_trades"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["leaf_hash", b"leaf_hash", "marks", b"marks", "position", b"position"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
