@@ -71,6 +71,6 @@ def _weigh(watched: Watched, processes: dict[str, psutil.Process], run: RunFolde
     memory = {name: process.memory_full_info() for name, process in processes.items()}
     watched.peak_pss_bytes = max(watched.peak_pss_bytes, sum(m.pss for m in memory.values()))
     # The launcher's closing work is short, so whether a sample meets it is chance.
-    if not run.summary.exists():
+    if not run.played:
         for name, used in memory.items():
             watched.peak_rss_bytes[name] = max(watched.peak_rss_bytes.get(name, 0), used.rss)

@@ -38,9 +38,24 @@ class RunFiles:
         return self.path / "genesis.json"
 
     @property
+    def evaluation(self) -> Path:
+        """The cloud's figures, written when the last round ends."""
+        return self.path / "evaluation.json"
+
+    @property
     def summary(self) -> Path:
-        """Written last: a run is finished when this exists."""
+        """The evaluation with its baselines, gains and audit. Only `conclude` writes it."""
         return self.path / "summary.json"
+
+    @property
+    def played(self) -> bool:
+        """Whether every round is over. A folder from 0.2.0 has a summary and no evaluation."""
+        return self.evaluation.exists() or self.summary.exists()
+
+    @property
+    def wall_time(self) -> Path:
+        """The seconds that a deployed cloud served for, written as it stops."""
+        return self.checkpoints("cloud") / "wall_s"
 
     @property
     def baselines(self) -> Path:

@@ -60,15 +60,20 @@ class RunFolder(RunFiles):
 
     def finish(self, federation: Federation) -> None:
         save_model(self.model, federation.model, federation.scenario.policy)
-        self.write_summary(federation.summary())
+        _write_figures(self.evaluation, federation.summary())
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        text = json.dumps({"version": SUMMARY_VERSION} | summary, indent=1)
-        write_atomically(self.summary, f"{text}\n".encode())
+        _write_figures(self.summary, summary)
 
     def read_summary(self) -> dict[str, Any]:
-        return json.loads(self.summary.read_bytes())
+        """The summary, or only the evaluation's part of it if the run is not yet concluded."""
+        return json.loads((self.summary if self.summary.exists() else self.evaluation).read_bytes())
 
     @property
     def _progress(self) -> Path:
         return self.checkpoints("cloud") / "progress.safetensors"
+
+
+def _write_figures(path: Path, figures: dict[str, Any]) -> None:
+    text = json.dumps({"version": SUMMARY_VERSION} | figures, indent=1)
+    write_atomically(path, f"{text}\n".encode())

@@ -113,7 +113,7 @@ def _refresh(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
     copy_user_modules(*(volumes[name] / CODE for name in member_names(world)))
     for name in member_names(world):
         write_atomically(RunFolder(volumes[name]).scenario, world.scenario.to_toml().encode())
-        if run.summary.exists() and name != CLOUD:  # stopped before it could hear of the end
+        if run.played and name != CLOUD:  # stopped before it could hear of the end
             (volumes[name] / FINISHED).touch()
 
 
@@ -127,7 +127,7 @@ def show_results() -> None:
     _follow_cloud(run)
     # The ledger folds its write-ahead log into the database as it stops.
     _wait_until(lambda: not Path(f"{run.ledger}-wal").exists(), 10)
-    summary = conclude(world, run, time.monotonic())  # the cloud has left its own wall_s
+    summary = conclude(world, run, time.monotonic())
     print_results(summary, RunFolder(_on_host(run)))
 
 
@@ -148,7 +148,7 @@ def show_live(port: int) -> None:
 def _follow_cloud(run: RunFolder) -> None:
     wait_s = load_scenario(run.scenario).runtime.wait_s
     log, last_touch, heard_s = run.log(CLOUD), 0, time.monotonic()
-    while not (run.summary.exists() and "wall_s" in run.read_summary()):
+    while not (run.wall_time.exists() or run.summary.exists()):
         if log.exists() and (touch := log.stat().st_mtime_ns) != last_touch:
             last_touch, heard_s = touch, time.monotonic()
         if time.monotonic() - heard_s > wait_s:
@@ -166,7 +166,7 @@ def _wait_until(ready: Callable[[], bool], timeout_s: float) -> None:
 
 
 def _is_concluded(run: RunFolder) -> bool:
-    return run.summary.exists() and "audit" in run.read_summary()
+    return run.played and "audit" in run.read_summary()
 
 
 def _on_host(run: RunFolder) -> Path:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from edgefed.base.errors import RunError
+from edgefed.base.storage import write_atomically
 from edgefed_protocol.identity.keys import CLOUD, LEDGER
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.deploy.gate import find_nginx, gate
@@ -29,12 +30,11 @@ def serve(member: Member, fleet_address: str) -> None:
     name, run, started_s = member.keys.name, member.run, time.monotonic()
     sys.path.append(str(member.folder / CODE))
     with locked(member.folder, f"{name} is already running from {member.folder}."):
-        if not run.summary.exists():
+        if not run.played:
             print(f"{name}: starting.", file=sys.stderr)
             _supervise(member, fleet_address)
         if name == CLOUD:
-            wall_s = round(time.monotonic() - started_s, 2)
-            run.write_summary({"wall_s": wall_s} | run.read_summary())
+            write_atomically(run.wall_time, str(time.monotonic() - started_s).encode())
         (member.folder / FINISHED).touch()
     print(f"{name}: the run is over.", file=sys.stderr)
 

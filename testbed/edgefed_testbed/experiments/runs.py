@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pkgutil
 import sys
 import time
 from collections import defaultdict
@@ -26,10 +27,9 @@ def simulation_job(scenario: Scenario) -> Job:
     """Check the scenario's plug-ins and options now, not in a worker an hour from now."""
     policy, market = load_policy(scenario.policy), scenario.market
     options = validate(policy.Options, scenario.agent, f"[agent] of {scenario.policy}")
-    contract = load_contract(
-        market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle
-    )
-    plugins = policy, type(load_aggregation(scenario.training)), type(contract)
+    load_contract(market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle)
+    load_aggregation(scenario.training)
+    plugins = [pkgutil.resolve_name(name) for _, name in scenario.own_classes]
     # With every option spelt out, a run that names a default is the same job as one that does not.
     document = scenario.model_dump(mode="json") | {"agent": options.model_dump(mode="json")}
     files = {*_named_files(document), *(file for each in plugins for file in _source_files(each))}
@@ -75,8 +75,6 @@ def _named_files(document: Any) -> Iterator[str]:
 
 def _source_files(plugin: type) -> Iterator[str]:
     """A user's module, and those imported from the same folder or below it."""
-    if plugin.__module__.partition(".")[0] == "edgefed":
-        return
     folder = Path(inspect.getfile(plugin)).parent
     yield inspect.getfile(plugin)
     for name, module in list(sys.modules.items()):

@@ -15,7 +15,7 @@ from edgefed_testbed.report import write_report
 
 
 def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
-    """Complete summary.json and return it. Raises RunError if the audit fails.
+    """Write summary.json and return it. Raises RunError if the audit fails.
 
     `started_s` is the run's start on the clock of `time.monotonic`.
     """
@@ -24,7 +24,9 @@ def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
     failure = _audit(world, run, summary) if run.genesis.exists() else None
     gains = gains_from(summary, load_alone_costs(world, run))
     summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]
-    summary.setdefault("wall_s", round(time.monotonic() - started_s, 2))
+    deployed = run.wall_time.exists()
+    wall_s = float(run.wall_time.read_text()) if deployed else time.monotonic() - started_s
+    summary.setdefault("wall_s", round(wall_s, 2))
     run.write_summary(summary)
     write_report(run.path)
     if failure:

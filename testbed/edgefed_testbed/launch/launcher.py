@@ -31,7 +31,7 @@ def launch(request: Request) -> dict[str, Any]:
         world = resolve_world(request)
     with claim_folder(request, world) as run:
         try:
-            if not run.summary.exists():
+            if not run.played:
                 _play(request.runtime, world, run)
             summary = conclude(world, run, request.asked_s)
         except KeyboardInterrupt:
@@ -64,7 +64,7 @@ def _play(runtime: RuntimeName, world: World, run: RunFolder) -> None:
         while supervisor.is_running("cloud") or supervisor.is_running("baselines"):
             progress.update()
             supervisor.watch(WATCH_EVERY_S)
-    if not run.summary.exists():
+    if not run.played:
         raise RunError(f"The cloud ended without a result. Its log is {run.log('cloud')}.")
 
 

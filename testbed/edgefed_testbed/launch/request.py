@@ -30,7 +30,7 @@ def new_request(
 ) -> Request:
     scenario = load_scenario(source or "paper", assignments)
     out = out or unused_folder(Path(source or "paper").stem)
-    stopped = RunFiles(out).scenario.exists() and not RunFiles(out).summary.exists()
+    stopped = RunFiles(out).scenario.exists() and not RunFiles(out).played
     require_unused(out, ", or add --resume to continue the run in it" if stopped else "")
     return Request(scenario, out, runtime or RuntimeName.LOCAL, resume=False)
 
@@ -62,7 +62,7 @@ def resume_request(
         # A run's folder may be someone else's, so it alone must not decide what is imported.
         if source is None and not any(name in given for given in assignments):
             raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
-    if run.genesis.exists() and not (run.members.exists() or run.summary.exists()):
+    if run.genesis.exists() and not (run.members.exists() or run.played):
         raise InputError(
             f"The run in {out} has no results yet, and its keys are with its hosts or containers. "
             "Let it finish there. After `edgefed deploy`, copy the hosts' results into this folder."

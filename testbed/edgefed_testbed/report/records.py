@@ -59,7 +59,7 @@ class Run:
 
 def read_run(folder: RunFolder) -> Run:
     # The summary comes first: it is written last, so the rest is then at least as new.
-    summary = folder.read_summary() if folder.summary.exists() else {}
+    summary = folder.read_summary() if folder.played else {}
     if summary.get("version", 0) > SUMMARY_VERSION:
         raise InputError(f"{folder.summary} is from a later edgefed. Upgrade to read it.")
     stamp = folder.world.stat().st_mtime_ns, folder.scenario.stat().st_mtime_ns

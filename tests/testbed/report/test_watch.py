@@ -58,7 +58,7 @@ def test_the_page_follows_a_run_from_before_its_start(finished, tmp_path, browse
 
 
 def test_a_run_with_no_round_yet_has_a_page(copy, browser):
-    for name in ("metrics.csv", "summary.json"):
+    for name in ("metrics.csv", "evaluation.json", "summary.json"):
         (copy / name).unlink()
     browser.open(write_report(copy).as_uri(), "0 of 6 rounds done")
     assert len(browser.marks("Trade flows", "symbol")) == 3

@@ -32,7 +32,7 @@ def start_cloud(member: Member, supervisor: Supervisor, apps: Mapping[str, str])
     )
 
     def serve() -> None:
-        if not member.run.summary.exists():
+        if not member.run.played:
             start_run(address, authority, admitted_keys(member.folder), apps, wait_s)
             host_app(member, superexec)
 
