@@ -25,6 +25,6 @@ def watch(
 
         if not (wait or (folder / STUDY_FILE).exists()):
             require_results(folder, "If it is yet to start, add --wait.")
-        with WatchServer(folder, host, port) as server:
-            typer.echo(f"Watch the run at {server.url}")
-            server.serve_forever()
+        server = WatchServer(folder, host, port)
+        typer.echo(f"Watch the run at {server.url}")
+        server.serve_forever()

@@ -136,13 +136,13 @@ def show_live(port: int) -> None:
     from edgefed_testbed.report.watch import WatchServer
 
     run = RunFolder(LATEST.resolve())
-    with WatchServer(run.path, "0.0.0.0", port) as server:
-        print(f"Watch the run at {server.url}")
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        with suppress(RunError):  # which the other step reports
-            _follow_cloud(run)
-            _wait_until(lambda: _is_concluded(run), load_scenario(run.scenario).runtime.wait_s)
-        time.sleep(LAST_LOOK_S)
+    server = WatchServer(run.path, "0.0.0.0", port)
+    print(f"Watch the run at {server.url}")
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    with suppress(RunError):  # which the other step reports
+        _follow_cloud(run)
+        _wait_until(lambda: _is_concluded(run), load_scenario(run.scenario).runtime.wait_s)
+    time.sleep(LAST_LOOK_S)
 
 
 def _follow_cloud(run: RunFolder) -> None:

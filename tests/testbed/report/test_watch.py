@@ -14,14 +14,14 @@ from edgefed_testbed.report.watch import WatchServer
 
 @pytest.fixture(scope="module")
 def server(finished):
-    with WatchServer(finished, "127.0.0.1", 0) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield server
-        server.shutdown()
+    server = WatchServer(finished, "127.0.0.1", 0)
+    threading.Thread(target=server.serve_forever).start()
+    yield server
+    server.should_exit = True
 
 
 def ask(server, path, method="GET", **headers):
-    connection = http.client.HTTPConnection(*server.server_address)
+    connection = http.client.HTTPConnection(server.host, server.port)
     connection.request(method, path.replace("TOKEN", server.token), headers=headers)
     reply = connection.getresponse()
     return reply.status, reply.read(), reply.headers
@@ -80,7 +80,7 @@ def test_no_file_is_served_and_nothing_can_be_sent(server, finished):
     (finished / "signing.key").write_text("secret")
     for path in ("signing.key", "../run/signing.key", finished / "signing.key", "summary.json"):
         assert ask(server, f"/TOKEN/{path}")[0] == 404
-    assert {ask(server, "/TOKEN/page.json", method)[0] for method in ("POST", "PUT")} == {501}
+    assert {ask(server, "/TOKEN/page.json", method)[0] for method in ("POST", "PUT")} == {405}
 
 
 def test_an_unchanged_page_is_not_sent_again(server):
@@ -90,4 +90,4 @@ def test_an_unchanged_page_is_not_sent_again(server):
 
 def test_a_taken_port_is_named(server, finished):
     with pytest.raises(InputError, match=r"in use. Change --host or --port"):
-        WatchServer(finished, *server.server_address)
+        WatchServer(finished, server.host, server.port)
