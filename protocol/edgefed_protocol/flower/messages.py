@@ -1,29 +1,27 @@
-"""Flower's messages. Only this module and `flower_http` use its non-public parts."""
+"""Flower's messages as bytes, and models as Flower's records."""
 
 import numpy as np
 import safetensors.numpy
 from flwr.app import Array, ArrayRecord, Message
-from flwr.common.serde import message_from_proto, message_to_proto
-from flwr.proto.message_pb2 import Message as MessageProto
-from flwr.supercore.task_identity import TaskIdentity
 from google.protobuf.message import DecodeError
 
 from edgefed.base.storage import Arrays
+from edgefed_protocol.flower import compat
 
 
 def stand_alone() -> None:
     """Let `Message` work outside Flower's runtime, which would otherwise set these ids."""
-    TaskIdentity.run_id = TaskIdentity.task_id = TaskIdentity.node_id = 1
+    compat.TaskIdentity.run_id = compat.TaskIdentity.task_id = compat.TaskIdentity.node_id = 1
 
 
 def encode_message(message: Message) -> bytes:
-    return message_to_proto(message).SerializeToString()
+    return compat.message_to_proto(message).SerializeToString()
 
 
 def decode_message(data: bytes) -> Message:
     """Raises ValueError if the bytes are not a Flower message."""
     try:
-        return message_from_proto(MessageProto.FromString(data))
+        return compat.message_from_proto(compat.message_pb2.Message.FromString(data))
     except (DecodeError, TypeError, KeyError, AttributeError) as error:
         raise ValueError("the message is malformed") from error
 

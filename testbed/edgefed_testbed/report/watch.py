@@ -49,7 +49,7 @@ class WatchServer(uvicorn.Server):
         self.url = f"http://{join(reachable, self.port)}/{self.token}/"
         app = Starlette(routes=[Route("/{path:path}", self._answer)])
         # No log of requests, since its lines would hold the token.
-        super().__init__(uvicorn.Config(app, log_level="error", headers=HEADERS))
+        super().__init__(uvicorn.Config(app, log_level="error", ws="none", headers=HEADERS))
 
     def serve_forever(self) -> None:
         self.run([self._listener])

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.proto.runtime_pb2 import AcquireTaskRequest
 
 from edgefed.base.errors import RunError
-from edgefed_protocol.flower.superlink_calls import release_lease
+from edgefed_protocol.flower.compat import release_lease
 from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, run_arguments, wait_for
 
 

@@ -89,5 +89,5 @@ def test_an_unchanged_page_is_not_sent_again(server):
 
 
 def test_a_taken_port_is_named(server, finished):
-    with pytest.raises(InputError, match=r"in use. Change --host or --port"):
+    with pytest.raises(InputError, match=r"in use.* Change --host or --port"):
         WatchServer(finished, server.host, server.port)

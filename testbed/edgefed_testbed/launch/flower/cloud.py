@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from edgefed_protocol.flower.superlink_calls import start_run
+from edgefed_protocol.flower.compat import start_run
 from edgefed_protocol.identity.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.flower.admission import admitted_keys

@@ -3,7 +3,7 @@
 from functools import partial
 
 from edgefed_protocol.flower.app_status import reporting
-from edgefed_protocol.flower.superlink_calls import release_lease
+from edgefed_protocol.flower.compat import release_lease
 from edgefed_protocol.identity.keys import CA_FILE, CLOUD
 from edgefed_protocol.identity.member import Member
 from edgefed_protocol.identity.tls import open_channel

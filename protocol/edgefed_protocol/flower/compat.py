@@ -1,4 +1,7 @@
-"""The few calls that a member makes to Flower's SuperLink by itself, with Flower's own clients."""
+"""Every use of Flower beyond its public API. Check this file when Flower's version changes.
+
+Its HTTP clients take half a second to import, so the functions that need them import them.
+"""
 
 import hashlib
 import os
@@ -11,14 +14,12 @@ from typing import TypeVar
 import httpx
 import tomli_w
 from cryptography.hazmat.primitives.asymmetric import ec
-from flwr.cli.build import build_fab_from_files
 from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, Status
-from flwr.proto import control_pb2, fleet_pb2
-from flwr.proto.fab_pb2 import Fab
-from flwr.supercore.control import ControlHttpClient
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
-from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from flwr.common.serde import message_from_proto as message_from_proto
+from flwr.common.serde import message_to_proto as message_to_proto
+from flwr.proto import control_pb2, fab_pb2, fleet_pb2
+from flwr.proto import message_pb2 as message_pb2
+from flwr.supercore.task_identity import TaskIdentity as TaskIdentity
 
 from edgefed.base.errors import RunError
 from edgefed.base.storage import write_atomically
@@ -40,6 +41,8 @@ def start_run(
     patience_s: float,
 ) -> None:
     """Admit the nodes and start the apps, in place of any run left by an earlier life."""
+    from flwr.supercore.control import ControlHttpClient
+
     bundle = _bundle(apps)
     with ControlHttpClient.from_server_address(address, False, authority.read_bytes(), []) as link:
 
@@ -64,6 +67,10 @@ def release_lease(
     It refuses one for 60 s after its predecessor was killed, unless that one signs off. Signing
     off takes the node's id, which only signing on reveals, so the id is kept in a file.
     """
+    from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+    from flwr.supernode.fleet_http_client import FleetHttpClient
+    from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
     signer = NodeAuthHttpInterceptor(key, key.public_key())
     sign_on = fleet_pb2.ActivateNodeRequest(
         public_key=public_key_to_bytes(key.public_key()),
@@ -84,14 +91,16 @@ def release_lease(
         _persist(release, address, patience_s)
 
 
-def _bundle(apps: Mapping[str, str]) -> Fab:
+def _bundle(apps: Mapping[str, str]) -> fab_pb2.Fab:
     """A Flower app with no code of its own: it names apps that every member has installed."""
+    from flwr.cli.build import build_fab_from_files
+
     project = {
         "project": {"name": "edgefed", "version": VERSION},
         "tool": {"flwr": {"app": {"publisher": "edgefed", "components": dict(apps)}}},
     }
     content, _ = build_fab_from_files({"pyproject.toml": tomli_w.dumps(project).encode()})
-    return Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
+    return fab_pb2.Fab(hash_str=hashlib.sha256(content).hexdigest(), content=content)
 
 
 def _persist(call: Callable[[], T], address: str, patience_s: float) -> T:
