@@ -19,6 +19,7 @@ class PluginKind(Enum):
     CONTRACT = "contract", "market.contract"
     WORKLOAD = "workload", "tasks.workload"
     BEHAVIOUR = "behaviour", "nodes.*.behaviour"
+    FUNCTION = "function", "functions.*.python"
 
     def __init__(self, noun: str, *keys: str) -> None:
         self.noun, self.keys = noun, keys

@@ -96,7 +96,7 @@ def make_keys(
     authority = _Authority()
     public_keys = {}
     for name in names:
-        tls_key, certificate = authority.issue(name, aliases.get(name))
+        tls_key, certificate = authority.issue(name, aliases.get(name) or _aliases([name]))
         seed = secrets.token_bytes(32)
         signing_key = json.dumps({"version": _KEY_VERSION, "name": name, "seed": seed.hex()})
         own = folder / name
@@ -134,13 +134,11 @@ class _Authority:
         self._name = _subject(f"edgefed run {secrets.token_hex(8)}")
         self.certificate = self._sign(self._name, self._key, [], is_authority=True)
 
-    def issue(self, name: str, aliases: list[x509.GeneralName] | None) -> tuple[bytes, bytes]:
-        """A key and its certificate. Only a member with aliases may act as a server."""
+    def issue(self, name: str, aliases: list[x509.GeneralName]) -> tuple[bytes, bytes]:
+        """A key and its certificate, which is valid for a client and, under `aliases`, a server."""
         key = ec.generate_private_key(ec.SECP256R1())
-        uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
-        if aliases:
-            uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
-        names = x509.SubjectAlternativeName(aliases or [x509.DNSName(name)])
+        uses = [ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.SERVER_AUTH]
+        names = x509.SubjectAlternativeName(aliases)
         pem = key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.PKCS8,

@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -44,11 +44,7 @@ class Supervisor:
 
     def __exit__(self, *_: object) -> None:
         os.close(self._lifeline_end)
-        deadline_s = time.monotonic() + STOP_GRACE_S
-        for process in self._running.values():
-            process.join(max(deadline_s - time.monotonic(), 0))
-        for process in self._running.values():
-            _kill_group(process)
+        _reap(list(self._running.values()), STOP_GRACE_S)
         os.close(self._lifeline)
         self._ids_file.unlink(missing_ok=True)
 
@@ -68,6 +64,13 @@ class Supervisor:
         """Start a job that has no end of its own. A clean exit is its answer to SIGTERM."""
         self._services.add(name)
         self.start(name, job)
+
+    def stop(self, names: Iterable[str], grace_s: float = STOP_GRACE_S) -> None:
+        """Ask these processes to end, and after `grace_s` kill them and all that they started."""
+        processes = [self._running.pop(name) for name in names if name in self._running]
+        for process in processes:
+            process.terminate()
+        _reap(processes, grace_s)
 
     def is_running(self, name: str) -> bool:
         return name in self._running
@@ -113,6 +116,14 @@ class Supervisor:
         os.killpg(0, signal.SIGTERM)
         time.sleep(STOP_GRACE_S)
         os.killpg(0, signal.SIGKILL)
+
+
+def _reap(processes: list[BaseProcess], grace_s: float) -> None:
+    deadline_s = time.monotonic() + grace_s
+    for process in processes:
+        process.join(max(deadline_s - time.monotonic(), 0))
+    for process in processes:
+        _kill_group(process)
 
 
 def _kill_group(process: BaseProcess) -> None:

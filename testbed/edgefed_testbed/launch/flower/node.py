@@ -22,7 +22,7 @@ def serve_node(member: Member, fleet_address: str) -> None:
         *("--superlink", fleet_address, "--root-certificates", authority),
         *("--auth-supernode-private-key", member.folder / SUPERNODE_KEY_FILE),
     ]
-    # No TLS on the SuperExec's loopback hop, as a node's certificate is not valid for a server.
+    # No TLS on the SuperExec's loopback hop, as a node's certificate does not name loopback.
     programs = make_programs(member, "flower-supernode", options, ["--insecure"])
     jobs = [programs.server, programs.superexec]
     if runtime.rounds == "stock":  # no handler stays to hear of the end
