@@ -20,6 +20,9 @@ class Network(Settings):
     min_distance_m: Positive = 50.0
     sites: str | None = None
 
+    def users_of(self, node: int) -> int:
+        return self.users[node] if isinstance(self.users, list) else self.users
+
     def cache_bits_for(self, catalogue_bits: int) -> float | list[float]:
         return self.cache_bits if self.cache_share is None else self.cache_share * catalogue_bits
 

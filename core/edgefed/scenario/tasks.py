@@ -5,11 +5,12 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from edgefed.base.settings import Settings
-from edgefed.scenario.fields import Count, Ratio, SizeRange, ordered, unset_by
+from edgefed.scenario.fields import Count, Name, Ratio, SizeRange, ordered, unset_by
 from edgefed.scenario.limits import MAX_KINDS
 
 
 class Tasks(Settings):
+    workload: Name = "zipf"  # a trace.path takes its place
     kinds: int = Field(50, ge=1, le=MAX_KINDS)
     input_bits: SizeRange = (30e6, 50e6)
     result_bits: SizeRange = (300e3, 500e3)

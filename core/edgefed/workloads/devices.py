@@ -1,7 +1,6 @@
 """The device tier of the edge network: users who may serve a request without their node."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from edgefed.access.scoring import charges
 from edgefed.base.seeds import generator
 from edgefed.scenario.access import Access, Constants
 from edgefed.scenario.schedule import Phase
-from edgefed.workloads.demand import Arrivals, Demand
 from edgefed.world import World
+from edgefed.world.demand import Arrivals, Demand
 
 PRACTICE_GROUPS = 20_000
 NO_TASK = -1
@@ -28,11 +27,13 @@ class DeviceDemand(Demand):
 
     def __init__(self, requests: Demand, world: World, node: int, phase: Phase) -> None:
         scenario, access = world.scenario, _access(world)
+        if isinstance(requests, DeviceDemand):
+            requests = requests._requests
         self._requests, self._world, self._size = requests, world, access.group_size
         self._labels = "fading", phase, node
         self._constants = _constants(access, float(world.cpu_hz[node]))
         self._choose = _chooser(world, self._constants)
-        users = max(1, int(np.full(world.nodes, scenario.network.users)[node]))
+        users = max(1, scenario.network.users_of(node))
         placing = generator(scenario.seed, "devices", node)
         self._path_gain = mean_power_gain(placing, (users,), access.cell_side_m)
 
@@ -59,12 +60,6 @@ class DeviceDemand(Demand):
         costs, failed = charges(problem, offload)
         sent = (offload & ~failed[:, None]).ravel()[seat]
         return Arrivals(np.append(0, sent.cumsum())[starts], tasks[sent], float(costs.sum()))
-
-    def state(self) -> dict[str, Any]:
-        return self._requests.state()
-
-    def load_state(self, state: dict[str, Any]) -> None:
-        self._requests.load_state(state)
 
 
 def _access(world: World) -> Access:

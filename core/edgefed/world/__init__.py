@@ -12,7 +12,9 @@ import numpy as np
 from edgefed.base.storage import Arrays, load_arrays, save_arrays
 from edgefed.contracts import Contract, load_contract
 from edgefed.scenario import Scenario
+from edgefed.scenario.schedule import Phase
 from edgefed.world.catalogue import Catalogue
+from edgefed.world.demand import Demand, PreferenceDemand, ReplayedDemand
 from edgefed.world.topology import Topology, nearest_topology
 
 
@@ -31,18 +33,22 @@ class World:
     positions_m: np.ndarray  # [node, 2]
     first_cache_order: np.ndarray  # tasks that caches start with, as far as they fit
     demands: dict[int, Arrays]  # private to each node: a process loads only its own
+    traits: DemandTraits
+    # If `demands` hold streams of requests in place of preferences, the slots that training sees.
+    training_window: range | None = None
     object_names: Sequence[str] = ()  # from a trace, for the report alone
 
     @property
     def nodes(self) -> int:
         return self.scenario.network.nodes
 
-    @cached_property
-    def traits(self) -> DemandTraits:
-        scenario, period = self.scenario, None
-        if scenario.trace.path:
-            period = scenario.trace.training_slots(scenario.evaluation.slots)
-        return DemandTraits(period, scenario.tasks.drift_every_slots is not None)
+    def demand(self, node: int, phase: Phase, replicas: int) -> Demand:
+        """What a node's users ask for in any slot of a phase, before their devices serve any."""
+        own = self.demands[node]
+        if self.training_window is None:
+            return PreferenceDemand(own["preference"], self.scenario, node, phase, replicas)
+        window = self.training_window if phase == "train" else range(self.scenario.evaluation.slots)
+        return ReplayedDemand(own["slots"], own["tasks"], window, replicas)
 
     @cached_property
     def families(self) -> np.ndarray:
@@ -103,4 +109,9 @@ def load_world(scenario: Scenario, path: Path) -> World:
     catalogue = Catalogue(*(arrays[name] for name in Catalogue._fields))
     names = json.loads(arrays["object_names"].tobytes()) if "object_names" in arrays else ()
     positions_m, first_cache_order = arrays["positions_m"], arrays["first_cache_order"]
-    return World(scenario, catalogue, positions_m, first_cache_order, demands, names)
+    period = scenario.trace.path and scenario.trace.training_slots(scenario.evaluation.slots)
+    traits = DemandTraits(period or None, scenario.tasks.drift_every_slots is not None)
+    window = range(period) if period else None
+    return World(
+        scenario, catalogue, positions_m, first_cache_order, demands, traits, window, names
+    )

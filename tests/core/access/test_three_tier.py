@@ -14,7 +14,6 @@ from edgefed.runs.inline import InlineRun, initial_model
 from edgefed.scenario.access import DeviceMethod
 from edgefed.workloads.building import build_world
 from edgefed.workloads.demand import open_demand
-from edgefed.workloads.devices import DeviceDemand
 
 SMALL = [
     "network.nodes=2",
@@ -26,8 +25,7 @@ SMALL = [
 
 def demands(*assignments):
     world = build_world(load_scenario("three-tier", assignments))
-    asked = open_demand(world, 0, "train", 3)
-    return world, asked, DeviceDemand(asked, world, 0, "train")
+    return world, world.demand(0, "train", 3), open_demand(world, 0, "train", 3)
 
 
 def by_replica(arrivals):

@@ -2,53 +2,54 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from edgefed.base.errors import InputError
 from edgefed.base.seeds import generator
-from edgefed.base.storage import Arrays
 from edgefed.scenario import Scenario
 from edgefed.scenario.trace import Trace
-from edgefed.workloads.traces.log import Log
+from edgefed.workloads.interface import Workload
+from edgefed.workloads.traces.log import Log, read_log
 from edgefed.workloads.traces.numbering import UNKNOWN
+from edgefed.world import DemandTraits, World
 from edgefed.world.catalogue import Catalogue, draw_catalogue
 
 MAX_SLOTS = 10**7
 
 
-class Workload(NamedTuple):
-    scenario: Scenario  # with the settings that the log decides
-    catalogue: Catalogue
-    demands: dict[int, Arrays]  # each node's requests in order: "slots" and "tasks"
-
-
-def build_workload(log: Log, scenario: Scenario, site_names: Sequence[str] = ()) -> Workload:
-    slot_of_request = cut_slots(log, scenario.trace)
-    slots = int(slot_of_request[-1]) + 1
-    if slots < 2:
-        key = "slot_s" if scenario.trace.slot_s else "slot_requests"
-        raise InputError(
-            f"The {log.requests:,} requests of {log.path} fill one slot, but training and "
-            f"evaluation each need one. Lower trace.{key}."
+class LogReplay(Workload):
+    def build(self) -> World:
+        scenario, trace = self.scenario, self.scenario.trace
+        log = read_log(trace)
+        slot_of_request = cut_slots(log, trace)
+        slots = int(slot_of_request[-1]) + 1
+        if slots < 2:
+            raise InputError(
+                f"The {log.requests:,} requests of {log.path} fill one slot, but training and "
+                f"evaluation each need one. Lower trace.slot_{'s' if trace.slot_s else 'requests'}."
+            )
+        window = range(trace.training_slots(slots))
+        resolved = scenario.changed(
+            {
+                "tasks.kinds": len(log.objects.names),
+                "evaluation.replicas": 1,
+                "evaluation.slots": slots,
+                "evaluation.measured_share": 1 - len(window) / slots,
+            }
         )
-    resolved = scenario.changed(
-        {
-            "tasks.kinds": len(log.objects.names),
-            "evaluation.replicas": 1,
-            "evaluation.slots": slots,
-            "evaluation.measured_share": 1 - scenario.trace.training_slots(slots) / slots,
+        node_of_request = assign_nodes(log, scenario, self.site_names)
+        ends = np.cumsum(np.bincount(node_of_request, minlength=scenario.network.nodes))
+        parts = np.split(np.argsort(node_of_request, kind="stable"), ends[:-1])
+        demands = {
+            node: {"slots": slot_of_request[part], "tasks": log.objects.codes[part]}
+            for node, part in enumerate(parts)
         }
-    )
-    node_of_request = assign_nodes(log, scenario, site_names)
-    ends = np.cumsum(np.bincount(node_of_request, minlength=scenario.network.nodes))
-    parts = np.split(np.argsort(node_of_request, kind="stable"), ends[:-1])
-    demands = {
-        node: {"slots": slot_of_request[part], "tasks": log.objects.codes[part]}
-        for node, part in enumerate(parts)
-    }
-    return Workload(resolved, size_objects(log, scenario), demands)
+        catalogue, empty_cache = size_objects(log, scenario), np.empty(0, np.int64)
+        traits, names = DemandTraits(len(window)), log.objects.names.tolist()
+        return World(
+            resolved, catalogue, self.positions_m, empty_cache, demands, traits, window, names
+        )
 
 
 def cut_slots(log: Log, trace: Trace) -> np.ndarray:  # int32 [request], never falling

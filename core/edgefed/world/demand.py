@@ -1,0 +1,108 @@
+"""What a node's users ask for in each slot, worked out from the world's arrays."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgefed.base.seeds import generator
+from edgefed.scenario import Scenario
+from edgefed.scenario.schedule import Phase
+
+# Drawing several slots at once spreads the overhead of each NumPy call.
+_REQUESTS_PER_BATCH = 4096
+
+
+class Arrivals(NamedTuple):
+    starts: np.ndarray  # int64 [replica + 1]: where each replica's requests begin
+    tasks: np.ndarray  # int64 [request], in order of arrival
+    device_cost: float = 0.0  # what users' own devices spent, summed over the replicas
+
+
+class Demand(ABC):
+    """One node's requests, for every replica of one phase.
+
+    A slot's number decides its requests, so slots can be drawn in any order.
+    """
+
+    @abstractmethod
+    def draw(self, slot: int) -> Arrivals: ...
+
+    def state(self) -> dict[str, Any]:
+        return {}
+
+    def load_state(self, state: dict[str, Any]) -> None:  # noqa: B027
+        pass
+
+
+class PreferenceDemand(Demand):
+    """Each user asks for one task a slot, drawn from the node's preference."""
+
+    def __init__(
+        self, preference: np.ndarray, scenario: Scenario, node: int, phase: Phase, replicas: int
+    ) -> None:
+        self._scenario, self._phase = scenario, phase
+        self._starts = np.arange(replicas + 1) * scenario.network.users_of(node)
+        self._key = np.uint64(generator(scenario.seed, "requests", phase, node).integers(2**63))
+        self._cumulative = np.cumsum(preference)
+        self._cumulative[-1] = np.inf  # rounding must not let a draw fall off the end
+        self._batch_slots = range(0)
+        self._epoch, self._task_of_column = 0, np.arange(len(preference))
+
+    def draw(self, slot: int) -> Arrivals:
+        if slot not in self._batch_slots:
+            self._draw_batch(slot)
+        columns = self._batch[slot - self._batch_slots.start]
+        every_slots = self._scenario.tasks.drift_every_slots
+        if every_slots is None:
+            return Arrivals(self._starts, columns)
+        return Arrivals(self._starts, self._drifted(slot // every_slots)[columns])
+
+    def _draw_batch(self, first_slot: int) -> None:
+        """Each draw is a hash of its slot and its place, so there is no generator to checkpoint."""
+        requests = int(self._starts[-1])
+        self._batch_slots = range(
+            first_slot, first_slot + _REQUESTS_PER_BATCH // (requests + 1) + 1
+        )
+        slot_keys = _mix(self._key ^ _mix(np.array(self._batch_slots, np.uint64)))
+        hashes = _mix(slot_keys[:, None] ^ _mix(np.arange(requests, dtype=np.uint64)))
+        uniforms = (hashes >> np.uint64(11)) * 2.0**-53
+        self._batch = np.searchsorted(self._cumulative, uniforms, side="right")
+
+    def _drifted(self, epoch: int) -> np.ndarray:
+        kinds = len(self._task_of_column)
+        if epoch < self._epoch:
+            self._epoch, self._task_of_column = 0, np.arange(kinds)
+        while self._epoch < epoch:
+            self._epoch += 1
+            # The stream is not the node's own, so every node sees the same kinds move.
+            rng = generator(self._scenario.seed, "drift", self._phase, self._epoch)
+            moved = rng.choice(kinds, round(kinds * self._scenario.tasks.drift_share), False)
+            self._task_of_column[moved] = self._task_of_column[rng.permutation(moved)]
+        return self._task_of_column
+
+
+class ReplayedDemand(Demand):
+    """Loops over a window of a stream of requests, each replica from its own offset."""
+
+    def __init__(self, slots: np.ndarray, tasks: np.ndarray, window: range, replicas: int) -> None:
+        self._slots, self._tasks, self._window = slots, tasks, window
+        self._offsets = np.arange(replicas) * len(window) // replicas
+
+    def draw(self, slot: int) -> Arrivals:
+        wanted = self._window.start + (self._offsets + slot) % len(self._window)
+        # With any other type, searchsorted would convert the whole stream in every slot.
+        wanted = wanted.astype(self._slots.dtype)
+        begins, ends = self._slots.searchsorted(wanted), self._slots.searchsorted(wanted, "right")
+        starts = np.zeros(len(wanted) + 1, np.int64)
+        (ends - begins).cumsum(out=starts[1:])
+        rows = np.arange(starts[-1]) + (begins - starts[:-1]).repeat(ends - begins)
+        return Arrivals(starts, self._tasks[rows].astype(np.int64))
+
+
+def _mix(x: np.ndarray) -> np.ndarray:
+    """SplitMix64's hash of each uint64."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
