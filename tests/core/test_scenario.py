@@ -22,7 +22,7 @@ def test_spelling_of_keys_and_line_ends_do_not_matter(tmp_path):
     [
         ("network.nodse=3", "no key 'network.nodse'. Did you mean 'network.nodes'"),
         ("trainig.rounds=3", "Did you mean 'training'"),
-        ("nodes=3", "Did you mean 'network.nodes'"),
+        ("users=3", "Did you mean 'network.users'"),
         ("network.nodes=0", "network.nodes is 0, but it should be greater than or equal to 1"),
         ("network.nodes=true", "network.nodes: true and false mean nothing"),
         ("network.users=[1, 2]", "users lists 2 values for 7 nodes"),

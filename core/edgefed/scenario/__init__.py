@@ -23,6 +23,7 @@ from edgefed.scenario.access import Access
 from edgefed.scenario.costs import Costs
 from edgefed.scenario.fields import Name
 from edgefed.scenario.limits import MAX_NODE_KINDS, MAX_ROWS, MAX_STATE_CELLS
+from edgefed.scenario.live import Function, FunctionName, Live
 from edgefed.scenario.network import Network
 from edgefed.scenario.nodes import NodeSettings, check_nodes
 from edgefed.scenario.runtime import Runtime
@@ -36,7 +37,7 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 FORMAT_VERSION = 1
 
 # Keys that hold a path, which a scenario file gives relative to itself.
-_PATH_KEYS = [("trace", "path"), ("network", "sites")]
+_PATH_KEYS = [("trace", "path"), ("network", "sites"), ("live", "model")]
 
 
 def _known_version(version: int) -> int:
@@ -58,6 +59,9 @@ class Scenario(Settings):
     evaluation: Evaluation = Evaluation()
     runtime: Runtime = Runtime()
     access: Access | None = None  # without it, every request goes straight to its node
+    live: Live = Live()
+    functions: dict[FunctionName, Function] = Field(default_factory=dict)  # that live nodes serve
+    workload: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen workload
     agent: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen policy
     aggregation: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen rule
     nodes: dict[str, NodeSettings] = Field(default_factory=dict)  # by the node's number

@@ -16,6 +16,7 @@ class TraceColumns(Settings):
     time: Heading = None
     client: Heading = None
     node: Heading = None
+    family: Heading = None
     size: Heading = None
     input_size: Heading = None
     cycles: Heading = None

@@ -5,7 +5,7 @@ from edgefed.scenario import Scenario
 from edgefed.workloads.interface import Workload
 from edgefed.world import World
 
-WORKLOADS = {"zipf": "edgefed.workloads.zipf:Zipf"}
+WORKLOADS = {"zipf": "edgefed.workloads.zipf:Zipf", "iot": "edgefed.workloads.iot:Iot"}
 _LOG = "edgefed.workloads.traces.workload:LogReplay"
 
 

@@ -19,4 +19,7 @@ class Zipf(Workload):
         preference /= preference.sum(axis=1, keepdims=True)
         demands = {node: {"preference": preference[node]} for node in range(nodes)}
         traits = DemandTraits(drifts=tasks.drift_every_slots is not None)
-        return World(self.scenario, catalogue, self.positions_m, by_rank, demands, traits)
+        families = np.zeros(tasks.kinds, np.int64)
+        return World(
+            self.scenario, catalogue, self.positions_m, by_rank, demands, families, 1, traits
+        )

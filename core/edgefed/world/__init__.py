@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class World:
     positions_m: np.ndarray  # [node, 2]
     first_cache_order: np.ndarray  # tasks that caches start with, as far as they fit
     demands: dict[int, Arrays]  # private to each node: a process loads only its own
+    families: np.ndarray  # int64 [task]: the application that each task belongs to
+    family_count: int  # some may have no task, so that a model's shape does not depend on the seed
     traits: DemandTraits
     # If `demands` hold streams of requests in place of preferences, the slots that training sees.
     training_window: range | None = None
@@ -49,11 +51,6 @@ class World:
             return PreferenceDemand(own["preference"], self.scenario, node, phase, replicas)
         window = self.training_window if phase == "train" else range(self.scenario.evaluation.slots)
         return ReplayedDemand(own["slots"], own["tasks"], window, replicas)
-
-    @cached_property
-    def families(self) -> np.ndarray:
-        """Each task's family, int64 [task], numbered from zero."""
-        return np.zeros(self.catalogue.kinds, np.int64)
 
     @cached_property
     def topology(self) -> Topology:
@@ -91,27 +88,46 @@ def save_world(
 ) -> None:
     """Write what every member may know, and the demand of the given nodes alone."""
     arrays = world.catalogue._asdict()
-    arrays |= {"positions_m": world.positions_m, "first_cache_order": world.first_cache_order}
+    arrays |= {
+        name: getattr(world, name) for name in ("positions_m", "first_cache_order", "families")
+    }
     for node in demands_of:
         arrays |= {f"{node}/{name}": array for name, array in world.demands[node].items()}
     if with_names and world.object_names:
         arrays["object_names"] = np.frombuffer(json.dumps(world.object_names).encode(), np.uint8)
-    save_arrays(path, "world", arrays)
+    window = world.training_window and [world.training_window.start, world.training_window.stop]
+    notes = {"family_count": world.family_count, "traits": world.traits, "training_window": window}
+    save_arrays(path, "world", arrays, **notes)
 
 
 def load_world(scenario: Scenario, path: Path) -> World:
-    arrays, _ = load_arrays(path, "world")
+    arrays, notes = load_arrays(path, "world")
+    if not notes:
+        arrays, notes = _from_release_0_2(arrays, scenario)
     demands: dict[int, Arrays] = {}
     for key, array in arrays.items():
         node, slash, name = key.partition("/")
         if slash:
             demands.setdefault(int(node), {})[name] = array
-    catalogue = Catalogue(*(arrays[name] for name in Catalogue._fields))
-    names = json.loads(arrays["object_names"].tobytes()) if "object_names" in arrays else ()
-    positions_m, first_cache_order = arrays["positions_m"], arrays["first_cache_order"]
-    period = scenario.trace.path and scenario.trace.training_slots(scenario.evaluation.slots)
-    traits = DemandTraits(period or None, scenario.tasks.drift_every_slots is not None)
-    window = range(period) if period else None
     return World(
-        scenario, catalogue, positions_m, first_cache_order, demands, traits, window, names
+        scenario,
+        Catalogue(*(arrays[name] for name in Catalogue._fields)),
+        arrays["positions_m"],
+        arrays["first_cache_order"],
+        demands,
+        arrays["families"],
+        notes["family_count"],
+        DemandTraits(*notes["traits"]),
+        notes["training_window"] and range(*notes["training_window"]),
+        json.loads(arrays["object_names"].tobytes()) if "object_names" in arrays else (),
     )
+
+
+def _from_release_0_2(arrays: Arrays, scenario: Scenario) -> tuple[Arrays, dict[str, Any]]:
+    """That release stored no notes. It had no families, and its only streams were logs."""
+    period = scenario.trace.path and scenario.trace.training_slots(scenario.evaluation.slots)
+    return arrays | {"families": np.zeros_like(arrays["cycles"])}, {
+        "family_count": 1,
+        "traits": (period, scenario.tasks.drift_every_slots is not None),
+        "training_window": period and (0, period),
+    }

@@ -35,6 +35,7 @@ COLUMNS = (
         "client_id", "user", "user_id", "ip", "client_ip", "c_ip", "remote_addr", "host", "device",
     )),
     Column("node", "text", ("node_id", "edge", "edge_id", "site", "site_id", "pop", "cell")),
+    Column("family", "text", ("family_id",)),
     Column("size", "whole", (
         "bytes", "bits", "size_bytes", "size_bits", "result_size", "result_bytes", "result_bits",
         "object_size", "obj_size", "content_length", "body_bytes_sent", "bytes_sent", "sc_bytes",
@@ -72,6 +73,7 @@ class Log:
     objects: Labels  # numbered by first request, so a number tells nothing about the future
     clients: Labels | None
     nodes: Labels | None
+    families: np.ndarray  # int64 [object], numbered by first request
     time_s: np.ndarray | None  # since the first request
     sizes: dict[str, np.ndarray]  # each object's largest, in bits or cycles; NaN if never given
     layout: str
@@ -111,7 +113,7 @@ def read_log(trace: Trace) -> Log:
             sorting = pool.submit(_sort_by_time, table)
             labels = {
                 name: pool.submit(_labels, table, name, sorting)
-                for name in ("object", "client", "node")
+                for name in ("object", "client", "node", "family")
                 if name in table.headings
             }
             order, time_s, unsorted_rows = sorting.result()
@@ -120,8 +122,8 @@ def read_log(trace: Trace) -> Log:
             sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
             for name, factor in factors.items():
                 sizes[name] = _largest(objects.codes, logged.pop(name), order, resized) * factor
-            clients, nodes = (
-                labels[n].result() if n in labels else None for n in ("client", "node")
+            clients, nodes, families = (
+                labels[n].result() if n in labels else None for n in ("client", "node", "family")
             )
 
         if time_s is not None:
@@ -136,6 +138,7 @@ def read_log(trace: Trace) -> Log:
         objects,
         clients,
         nodes,
+        _first_families(objects, families),
         time_s,
         sizes,
         table.layout.description,
@@ -144,6 +147,15 @@ def read_log(trace: Trace) -> Log:
         unsorted_rows,
         int(resized.sum()),
     )
+
+
+def _first_families(objects: Labels, families: Labels | None) -> np.ndarray:
+    """An object's family is that of its first request. Objects with none there share one."""
+    if families is None:
+        return np.zeros(len(objects.names), np.int64)
+    first_rows = np.maximum.accumulate(objects.codes).searchsorted(np.arange(len(objects.names)))
+    keys = (families.codes[first_rows] - UNKNOWN + 1).astype(np.uint64)
+    return number_keys(keys, MAX_KINDS)[0].astype(np.int64)
 
 
 def _size_factors(table: Table, trace: Trace) -> dict[str, int]:

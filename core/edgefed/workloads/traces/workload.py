@@ -10,6 +10,7 @@ from edgefed.base.seeds import generator
 from edgefed.scenario import Scenario
 from edgefed.scenario.trace import Trace
 from edgefed.workloads.interface import Workload
+from edgefed.workloads.streams import split_by_node
 from edgefed.workloads.traces.log import Log, read_log
 from edgefed.workloads.traces.numbering import UNKNOWN
 from edgefed.world import DemandTraits, World
@@ -39,16 +40,19 @@ class LogReplay(Workload):
             }
         )
         node_of_request = assign_nodes(log, scenario, self.site_names)
-        ends = np.cumsum(np.bincount(node_of_request, minlength=scenario.network.nodes))
-        parts = np.split(np.argsort(node_of_request, kind="stable"), ends[:-1])
-        demands = {
-            node: {"slots": slot_of_request[part], "tasks": log.objects.codes[part]}
-            for node, part in enumerate(parts)
-        }
-        catalogue, empty_cache = size_objects(log, scenario), np.empty(0, np.int64)
-        traits, names = DemandTraits(len(window)), log.objects.names.tolist()
         return World(
-            resolved, catalogue, self.positions_m, empty_cache, demands, traits, window, names
+            resolved,
+            size_objects(log, scenario),
+            self.positions_m,
+            np.empty(0, np.int64),
+            split_by_node(
+                slot_of_request, node_of_request, log.objects.codes, scenario.network.nodes
+            ),
+            log.families,
+            int(log.families.max()) + 1,
+            DemandTraits(repeats_every_slots=len(window)),
+            window,
+            log.objects.names.tolist(),
         )
 
 
