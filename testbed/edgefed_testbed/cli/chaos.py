@@ -1,4 +1,3 @@
-import json
 import signal
 from importlib.util import find_spec
 from pathlib import Path
@@ -8,6 +7,7 @@ import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson
+from edgefed_testbed.cli.terminal import print_json
 
 
 def chaos(
@@ -43,7 +43,7 @@ def chaos(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = run_chaos(plan, Request(scenario, out, RuntimeName.FLOWER, False), compose_file)
     if as_json:
-        typer.echo(json.dumps(report))
+        print_json(report)
     else:
         _print_report(report, out)
 

@@ -1,7 +1,6 @@
 """``edgefed compare``: policies side by side, over seeds and swept settings."""
 
 import hashlib
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
 from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
+from edgefed_testbed.cli.terminal import print_json
 
 
 def compare(
@@ -59,7 +59,7 @@ def compare(
         study = Study("compare", out or Path("runs", name), pool)
         found = comparison.record_comparison(study, base, cells, seed_range, study.run(jobs))
         if as_json:
-            print(json.dumps(found | {"folder": str(study.folder)}), flush=True)
+            print_json(found | {"folder": str(study.folder)})
         else:
             _print_table(*comparison.results_table(found))
         study.figure("cost", *comparison.cost_chart(found))

@@ -1,6 +1,5 @@
 """``edgefed evaluate``: a saved model on any scenario, with no further training."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
+from edgefed_testbed.cli.terminal import print_json
 
 
 def evaluate(
@@ -47,7 +47,7 @@ def evaluate(
 
     summary = simulate(chosen, weights).summary
     if as_json:
-        print(json.dumps(summary))
+        print_json(summary)
         return
     print(f"{chosen.policy} on {scenario}, seed {chosen.seed}")
     print(f"{'cost':<14} {summary['cost']:.4g} per node and slot")

@@ -1,10 +1,10 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgefed_testbed.cli.options import AsJson
+from edgefed_testbed.cli.terminal import print_json
 
 
 def explain(
@@ -22,7 +22,7 @@ def explain(
 
     tasks = explain_slot(slot)
     if as_json:
-        typer.echo(json.dumps({"tasks": tasks}))
+        print_json({"tasks": tasks})
         return
     mean_cost = sum(task["cost"] for task in tasks) / len(slot.nodes)
     table = Table(

@@ -1,6 +1,5 @@
 """``edgefed reproduce``: a paper's figures and a verdict on each of its claims."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from edgefed_testbed.cli.options import AsJson
 from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
+from edgefed_testbed.cli.terminal import print_json
 from edgefed_testbed.experiments import STUDIES
 
 _VERDICT_STYLES = {"holds": "green", "ties": "yellow", "fails": "red"}
@@ -35,7 +35,7 @@ def reproduce(
 
         claims = study.reproduce(name, folder, pool, quick)
     if as_json:
-        print(json.dumps({"folder": str(folder), "claims": [claim.row() for claim in claims]}))
+        print_json({"folder": str(folder), "claims": [claim.row() for claim in claims]})
         return
     table = Table("Source", "Claim", "Measure", "Gap (95%)", "Verdict", box=None)
     for claim in claims:

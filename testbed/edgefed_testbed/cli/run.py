@@ -1,10 +1,10 @@
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments
+from edgefed_testbed.cli.terminal import print_json
 from edgefed_testbed.launch import RuntimeName
 
 
@@ -46,6 +46,6 @@ def run(
 
     summary = launch(request)
     if as_json:
-        typer.echo(json.dumps(summary))
+        print_json(summary)
     else:
         print_results(summary, RunFolder(request.out))

@@ -1,4 +1,29 @@
-"""Showing text that came from a user's file."""
+"""What the commands print: JSON that stands alone, and text that came from a user's file."""
+
+import os
+import sys
+from functools import cache
+from typing import Any, TextIO
+
+import pydantic_core
+
+
+@cache
+def reserve_stdout() -> TextIO:
+    """Returns standard output. Whatever else is printed from now on goes to standard error.
+
+    The descriptor itself is moved, which also covers C libraries and child processes.
+    """
+    sys.stdout.flush()
+    reserved = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    return reserved
+
+
+def print_json(value: Any) -> None:
+    """JSON has no word for infinity or NaN, so those become null."""
+    text = pydantic_core.to_json(value, inf_nan_mode="null", ensure_ascii=True).decode()
+    print(text, file=reserve_stdout(), flush=True)
 
 
 def printable(text: str) -> str:
