@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.policies.averages import Averages
 from edgefed.policies.interface import Nearby, Site, View
@@ -63,13 +62,27 @@ class Memory:
         spare_columns: int = 0,
     ) -> np.ndarray:
         """The features [row, FEATURES] of any tasks, in view or not, and some columns of zeros."""
-        site = self._site
-        rates = np.concatenate([self._own.read(key), self._nearby.read(key)], axis=1)
-        rates += _PRIOR_REQUESTS * max(1 / self._own.slots, OWN_STEP_FLOORS[0])
-        return _rows(
-            np.log(rates), self._sizes, key, requests, cached, copies,
-            max(site.neighbours, 1), self.uncovered_share, spare_columns,
-        )  # fmt: skip
+        neighbours, alone = max(self._site.neighbours, 1), copies == 0
+        prior_rate = _PRIOR_REQUESTS * max(1 / self._own.slots, OWN_STEP_FLOORS[0])
+        own, nearby = (np.log(each.read(key) + prior_rate) for each in (self._own, self._nearby))
+        sizes = self._sizes[key % len(self._sizes)]
+        # Each column is shifted and scaled to lie within a few units of zero.
+        rows = np.zeros((len(key), FEATURES + spare_columns), np.float32)
+        # The second horizon gives the level and the others how they differ from it. As levels,
+        # all would look alike, and unlearning the noisy ones would take most of the training.
+        rows[:, OWN_RATES:SIZES] = (own - own[:, 1:2]) / [1, 2, 3, 4]
+        rows[:, NEARBY_RATES:ALONE] = (nearby - nearby[:, 1:2]) / [2, 3, 4]
+        rows[:, OWN_RATES + 1] = 0.5 * (own[:, 1] + 1.0)
+        rows[:, NEARBY_RATES + 1] = 0.5 * (nearby[:, 1] - np.log(neighbours) + 1.5)
+        rows[:, SIZES:REQUESTED] = sizes[:, :3] / (1 + 0.25 * abs(sizes[:, :3]))
+        rows[:, REQUESTED], rows[:, CACHED] = 0.25 * (requests > 0), 0.25 * cached
+        rows[:, ALONE], rows[:, ONE_COPY] = alone, copies == 1
+        rows[:, COPIES], rows[:, ONLY_COPY] = copies / neighbours, 0.25 * (alone & cached)
+        rows[:, PRICE] = 0.5 * (np.where(alone, sizes[:, 4], sizes[:, 3]) + 2.5)
+        share = own[:, 1] - nearby[:, 1] + np.log(neighbours)
+        rows[:, OWN_SHARE], rows[:, UNCOVERED] = share, 2 * self.uncovered_share
+        rows[:, ALONE_SHARE] = alone * (2 * share - 0.5).clip(-1, 1)
+        return rows
 
     def hear(self, view: View, nearby: Nearby) -> None:
         # `copies` still describes the slot that has just been played.
@@ -100,41 +113,3 @@ class Memory:
         self._heard_keys, self.uncovered_share = state["heard_keys"], state["uncovered_share"]
         self.copies[self._heard_keys] = state["copies"]
         self.wanted[self._heard_keys] = state["wanted"]
-
-
-@compiled
-def _rows(
-    log_rates: np.ndarray,  # [row, own floors and then nearby floors]
-    sizes: np.ndarray,  # [task, three sizes and two prices]
-    key: np.ndarray,
-    requests: np.ndarray,
-    cached: np.ndarray,
-    copies: np.ndarray,
-    neighbours: int,
-    uncovered_share: float,
-    spare_columns: int,
-) -> np.ndarray:
-    """Each column is shifted and scaled to lie within a few units of zero."""
-    rows = np.zeros((len(key), FEATURES + spare_columns), np.float32)
-    owns, log_neighbours = len(OWN_STEP_FLOORS), np.log(neighbours)
-    for i in range(len(key)):
-        task, count = key[i] % len(sizes), copies[i]
-        # The second horizon gives the level and the others how they differ from it. As levels,
-        # all would look alike, and unlearning the noisy ones would take most of the training.
-        own, nearby = log_rates[i, 1], log_rates[i, owns + 1]
-        for j in range(owns):
-            rows[i, OWN_RATES + j] = (log_rates[i, j] - own) / (1 + j)
-        for j in range(len(NEARBY_STEP_FLOORS)):
-            rows[i, NEARBY_RATES + j] = (log_rates[i, owns + j] - nearby) / (2 + j)
-        rows[i, OWN_RATES + 1] = 0.5 * (own + 1)
-        rows[i, NEARBY_RATES + 1] = 0.5 * (nearby - log_neighbours + 1.5)
-        for j in range(3):
-            rows[i, SIZES + j] = sizes[task, j] / (1 + 0.25 * abs(sizes[task, j]))
-        rows[i, REQUESTED], rows[i, CACHED] = 0.25 * (requests[i] > 0), 0.25 * cached[i]
-        rows[i, ALONE], rows[i, ONE_COPY] = count == 0, count == 1
-        rows[i, COPIES], rows[i, ONLY_COPY] = count / neighbours, 0.25 * (count == 0 and cached[i])
-        rows[i, PRICE] = 0.5 * (sizes[task, 4 if count == 0 else 3] + 2.5)
-        share = own - nearby + log_neighbours
-        rows[i, OWN_SHARE], rows[i, UNCOVERED] = share, 2 * uncovered_share
-        rows[i, ALONE_SHARE] = (count == 0) * min(max(2 * share - 0.5, -1), 1)
-    return rows

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.market.messages import COMPUTED, JOINED
 from edgefed.policies.congestion import AddedCosts, Congestion
@@ -23,7 +22,6 @@ class Followed(NamedTuple):
 class Rewards:
     def __init__(self, site: Site) -> None:
         self._site, self.congestion = site, Congestion(site)
-        self._share_cost = site.share_price / MICRO
 
     def base_cost(self, keys: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """The price of going without each task, from a seller with no interest in it."""
@@ -31,12 +29,16 @@ class Rewards:
         return np.where(copies, site.share_price[task], site.compute_price[task]) / MICRO
 
     def follow(self, keys: np.ndarray, view: View, result: Result) -> Followed:
-        """Look up these keys, which must be in rising order."""
-        requests, cached, *rows = _follow(
-            keys, self._site.catalogue.kinds, view.key, view.requests, view.cached, result.outcome
-        )
-        miss_cost = AddedCosts(*(cost[: len(keys)] for cost in self.congestion.added_costs(*rows)))
-        return Followed(requests, cached, miss_cost, self._share_cost[rows[1][: len(keys)]])
+        """Look up these keys. The view's other misses count towards the load."""
+        listed = np.union1d(keys, view.key)
+        wanted, in_view = listed.searchsorted(keys), listed.searchsorted(view.key)
+        requests, cached, outcome = columns = np.zeros((3, len(listed)), np.int64)
+        columns[:, in_view] = view.requests, view.cached, result.outcome
+        replica, task = np.divmod(listed, self._site.catalogue.kinds)
+        added = self.congestion.added_costs(replica, task, outcome == COMPUTED, outcome >= JOINED)
+        miss_cost = AddedCosts(*(cost[wanted] for cost in added))
+        share_cost = self._site.share_price[task[wanted]] / MICRO
+        return Followed(requests[wanted], cached[wanted] > 0, miss_cost, share_cost)
 
     def miss_costs(
         self, view: View, action: Action, result: Result
@@ -59,7 +61,6 @@ class Rewards:
         return estimate, own + site.scenario.costs.per_transfer_s * delay_s
 
 
-@compiled
 def holding_rewards(
     requests: np.ndarray,
     miss_cost: np.ndarray,
@@ -69,47 +70,6 @@ def holding_rewards(
     credit: np.ndarray,  # 0 to 1: how much the misses that a sole holder spares count
 ) -> np.ndarray:
     """What holding each task saved in this slot, or would have."""
-    saved: np.ndarray = (requests > 0) * share_cost
-    for i in np.flatnonzero(copies == 0):
-        misses = (requests[i] > 0) + wanted[i]
-        spared = miss_cost[i] - share_cost[i]
-        if spared >= 0:
-            saved[i] += credit[i] * misses * spared
-        else:  # a result so large that buying it costs more than a miss
-            saved[i] = max(saved[i] + misses * spared, 0)
-    return saved
-
-
-@compiled
-def _follow(
-    keys: np.ndarray,
-    kinds: int,
-    view_keys: np.ndarray,
-    view_requests: np.ndarray,
-    view_cached: np.ndarray,
-    outcome: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The keys' requests and cache flags; then replica, task, computed and sent for the keys,
-    followed by the view's other misses, whose load counts too."""
-    requests, cached = np.zeros(len(keys), np.int64), np.zeros(len(keys), np.bool_)
-    listed = np.concatenate((keys, view_keys))
-    outcomes = np.zeros(len(listed), np.uint8)
-    i, count = 0, len(keys)
-    for row, key in enumerate(view_keys):
-        while i < len(keys) and keys[i] < key:
-            i += 1
-        if i < len(keys) and keys[i] == key:
-            requests[i], cached[i], outcomes[i] = view_requests[row], view_cached[row], outcome[row]
-        elif outcome[row] == COMPUTED or outcome[row] >= JOINED:
-            listed[count], outcomes[count] = key, outcome[row]
-            count += 1
-    listed, outcomes = listed[:count], outcomes[:count]
-    replica = listed // kinds
-    return (
-        requests,
-        cached,
-        replica,
-        listed - replica * kinds,
-        outcomes == COMPUTED,
-        outcomes >= JOINED,
-    )
+    spared = ((requests > 0) + wanted) * (miss_cost - share_cost) * (copies == 0)
+    # Negative for a result so large that buying it costs more than a miss: that counts in full.
+    return np.maximum((requests > 0) * share_cost + np.minimum(credit * spared, spared), 0)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.policies.interface import Site
 from edgefed.policies.split import TYPICAL_LINK_BPS
@@ -27,35 +26,22 @@ class AddedCosts(NamedTuple):
 
 class Congestion:
     def __init__(self, site: Site) -> None:
-        costs, catalogue = site.scenario.costs, site.catalogue
-        # The roots are scaled so that the square of a load is its cost.
-        root_home = np.sqrt(catalogue.cycles * (costs.per_computing_s / site.cpu_hz))
-        root_link = np.sqrt(catalogue.input_bits * (costs.per_transfer_s / TYPICAL_LINK_BPS))
-        self._table = np.stack([root_home, root_link, site.compute_price / MICRO], axis=1)
+        self._site = site
+
+    def roots(self, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What each task adds to the loads of the CPU and the link. A load's square is its cost."""
+        site, costs = self._site, self._site.scenario.costs
+        return (
+            np.sqrt(site.catalogue.cycles[task] * (costs.per_computing_s / site.cpu_hz)),
+            np.sqrt(site.catalogue.input_bits[task] * (costs.per_transfer_s / TYPICAL_LINK_BPS)),
+        )
 
     def added_costs(
         self, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
     ) -> AddedCosts:
         """`at_home` and `sent` mark the rows that load the CPU and the link."""
-        loads, added = np.zeros((replica.max(initial=0) + 1, 2)), np.empty((2, len(task)))
-        _add_up(self._table, replica, task, at_home, sent, loads, added)
-        return AddedCosts(*added)
-
-
-@compiled
-def _add_up(
-    table: np.ndarray,
-    replica: np.ndarray,
-    task: np.ndarray,
-    at_home: np.ndarray,
-    sent: np.ndarray,
-    loads: np.ndarray,
-    added: np.ndarray,
-) -> None:
-    for i in range(len(task)):
-        loads[replica[i], 0] += at_home[i] * table[task[i], 0]
-        loads[replica[i], 1] += sent[i] * table[task[i], 1]
-    for i in range(len(task)):
-        home, link, price = table[task[i], 0], table[task[i], 1], table[task[i], 2]
-        added[0, i] = home * (home + 2 * (loads[replica[i], 0] - at_home[i] * home))
-        added[1, i] = link * (link + 2 * (loads[replica[i], 1] - sent[i] * link)) + price
+        computing, transfer = (
+            root * (root + 2 * (np.bincount(replica, root * loads)[replica] - root * loads))
+            for root, loads in zip(self.roots(task), (at_home, sent), strict=True)
+        )
+        return AddedCosts(computing, transfer + self._site.compute_price[task] / MICRO)

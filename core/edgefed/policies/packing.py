@@ -1,14 +1,14 @@
 """Filling a cache to the brim. Falling score order alone leaves half a result's room unused."""
 
+from itertools import pairwise
+
 import numpy as np
 
-from edgefed.base.compiled import compiled, inlined
-from edgefed.base.sorting import argsort_into
+from edgefed.base.compiled import compiled
 
 _CORE_EACH_SIDE = 7
 
 
-@compiled
 def pack(
     starts: np.ndarray,  # [replica + 1]
     worth: np.ndarray,  # [row], positive: value for each bit
@@ -21,29 +21,33 @@ def pack(
     The margin is zero where every row fits.
     """
     keep, margin = np.zeros(len(worth), np.bool_), np.zeros(len(starts) - 1)
-    falling, order = -worth, np.empty(len(worth), np.int64)
-    for replica in range(len(margin)):
-        begin, end = starts[replica], starts[replica + 1]
-        argsort_into(order, falling[begin:end])
-        count = fitting = all_bits = 0
-        for place in range(end - begin):
-            i = begin + order[place]
-            if bits[i] <= cache_bits:
-                order[count], count, all_bits = i, count + 1, all_bits + bits[i]
-                fitting += all_bits <= cache_bits
-        sure, free_bits = fitting, cache_bits
-        if fitting < count:
-            margin[replica], sure = worth[order[fitting]], max(fitting - _CORE_EACH_SIDE, 0)
-        for i in order[:sure]:
-            keep[i], free_bits = True, free_bits - bits[i]
-        core = order[sure : min(fitting + _CORE_EACH_SIDE, count)]
-        taken = _knapsack(core, worth, bits, free_bits)
-        for place, i in enumerate(core):
-            keep[i] = (taken >> place) & 1
+    for replica, (begin, end) in enumerate(pairwise(starts.tolist())):
+        rows = begin + (-worth[begin:end]).argsort(kind="stable")
+        margin[replica] = _fill(keep, rows, worth, bits, cache_bits)
     return keep, margin
 
 
-@inlined
+@compiled
+def _fill(
+    keep: np.ndarray, rows: np.ndarray, worth: np.ndarray, bits: np.ndarray, cache_bits: int
+) -> float:
+    """Mark what one cache keeps of `rows`, which are in falling order of worth."""
+    count = fitting = all_bits = 0
+    for i in rows:
+        if bits[i] <= cache_bits:
+            rows[count], count, all_bits = i, count + 1, all_bits + bits[i]
+            fitting += all_bits <= cache_bits
+    sure, free_bits = count if fitting == count else max(fitting - _CORE_EACH_SIDE, 0), cache_bits
+    for i in rows[:sure]:
+        keep[i], free_bits = True, free_bits - bits[i]
+    core = rows[sure : min(fitting + _CORE_EACH_SIDE, count)]
+    taken = _knapsack(core, worth, bits, free_bits)
+    for place, i in enumerate(core):
+        keep[i] = (taken >> place) & 1
+    return worth[rows[fitting]] if fitting < count else 0.0
+
+
+@compiled
 def _knapsack(rows: np.ndarray, worth: np.ndarray, bits: np.ndarray, free_bits: int) -> int:
     """Depth-first branch and bound, over rows in falling order of worth. Returns a bit for each."""
     taken = best = place = 0

@@ -133,7 +133,7 @@ def _added_cost(site: Site, miss_chance: np.ndarray, rng: np.random.Generator) -
     kinds, congestion = len(miss_chance), Congestion(site)
     slot, task = np.divmod(np.arange(_SAMPLED_SLOTS * kinds), kinds)
     miss = rng.random(len(task)) < miss_chance[task]
-    sent = split_misses(site, np.arange(_SAMPLED_SLOTS + 1) * kinds, task, miss)
+    sent = split_misses(site, slot, task, miss)
     added = congestion.added_costs(slot, task, miss & ~sent, sent).cheaper
     mean: np.ndarray = added.reshape(_SAMPLED_SLOTS, kinds).mean(axis=0)
     return mean

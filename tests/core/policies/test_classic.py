@@ -113,7 +113,7 @@ def test_the_split_is_the_cheapest_cut_by_cycles(site, misses):
     tasks, miss = np.arange(50), np.arange(50) < misses
     by_cycles = np.argsort(site.catalogue.cycles[:misses])
     cut = min(range(misses + 1), key=lambda j: estimated_cost(site, by_cycles[:j], by_cycles[j:]))
-    sent = split_misses(site, np.array([0, 50]), tasks, miss)
+    sent = split_misses(site, 0 * tasks, tasks, miss)
     assert set(tasks[sent]) == set(by_cycles[cut:])
 
 
