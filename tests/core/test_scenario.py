@@ -1,7 +1,11 @@
+import tomllib
+from pathlib import Path
+
 import pytest
+import tomli_w
 
 from edgefed.base.errors import InputError
-from edgefed.scenario import PRESETS, load_scenario
+from edgefed.scenario import PRESETS, load_scenario, read_scenario, refuse_ignored
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -22,6 +26,7 @@ def test_spelling_of_keys_and_line_ends_do_not_matter(tmp_path):
     [
         ("network.nodse=3", "no key 'network.nodse'. Did you mean 'network.nodes'"),
         ("trainig.rounds=3", "Did you mean 'training'"),
+        ("nodes=3", "Did you mean 'network.nodes'"),
         ("users=3", "Did you mean 'network.users'"),
         ("network.nodes=0", "network.nodes is 0, but it should be greater than or equal to 1"),
         ("network.nodes=true", "network.nodes: true and false mean nothing"),
@@ -39,7 +44,7 @@ def test_spelling_of_keys_and_line_ends_do_not_matter(tmp_path):
         ("market.refusing=[7]", "nodes 0 to 6"),
         ("training.replicas=2000", "less than or equal to 1024"),
         ("tasks.kinds=5000001", "less than or equal to 5000000"),
-        ("version=2", "Upgrade edgefed"),
+        ("version=3", "Upgrade edgefed"),
         ("seed", "is not KEY=VALUE"),
     ],
 )
@@ -84,3 +89,85 @@ def test_a_runs_folder_points_to_its_scenario(tmp_path):
 
 def test_one_assignment_needs_no_list():
     assert load_scenario("paper", "seed=3").seed == 3
+
+
+LOG = "trace.path=log.csv"
+
+
+@pytest.mark.parametrize(
+    ("preset", "assignments"),
+    [
+        ("paper", ["network.cache_bits=1e6", "network.cache_share=0.1"]),
+        ("paper", ["network.side_m=5", "network.sites=sites.csv"]),
+        ("paper", ["tasks.drift_share=0.5"]),
+        ("drift", ["tasks.drift_share=0.01"]),
+        ("paper", ["tasks.drift_every_slots=600"]),
+        ("paper", ["network.users=9", LOG]),
+        ("paper", ["tasks.kinds=9", LOG]),
+        ("paper", ["tasks.zipf_skew=1", LOG]),
+        ("paper", ["tasks.workload=iot", LOG]),
+        ("paper", ["evaluation.slots=9", LOG]),
+        ("iot", ["network.users=9"]),
+        ("iot", ["tasks.drift_every_slots=9"]),
+        ("iot", ["evaluation.replicas=2"]),
+        ("paper", ["training.participants=2", "policy=central-a2c"]),
+        ("paper", ["training.participants=2", "training.aggregation=none"]),
+    ],
+)
+def test_a_setting_with_no_effect_is_refused(tmp_path, preset, assignments):
+    message = f"{assignments[0].partition('=')[0]} has no effect, because"
+    with pytest.raises(InputError, match=message):
+        load_scenario(preset, assignments)
+    with pytest.raises(InputError, match=message):
+        load_scenario(preset).changed(dict(each.split("=") for each in assignments))
+    (tmp_path / "own.toml").write_text(PRESETS[preset].read_text())
+    with pytest.raises(InputError, match="has no effect"):
+        load_scenario(tmp_path / "own.toml", assignments)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset_gives_way_and_what_is_stored_reads_back(tmp_path, preset):
+    scenario = load_scenario(preset, [LOG, "network.cache_share=0.01"])
+    stored = scenario.resolved({"tasks.kinds": 1731, "evaluation.slots": 159})
+    (tmp_path / "stored.toml").write_text(stored.to_toml())
+    assert load_scenario(tmp_path / "stored.toml") == stored
+    with pytest.raises(InputError, match=r"evaluation\.slots has no effect"):
+        load_scenario(tmp_path / "stored.toml", "evaluation.slots=20")
+
+
+def test_an_edit_to_a_stored_scenario_is_checked_too(tmp_path):
+    text = load_scenario("paper", LOG).to_toml().replace("users = 25", "users = 50")
+    (tmp_path / "copy.toml").write_text(text)
+    with pytest.raises(InputError, match=r"network\.users has no effect"):
+        load_scenario(tmp_path / "copy.toml")
+
+
+def test_baselines_may_leave_a_setting_without_effect():
+    scenario = load_scenario("paper", ["training.participants=2", "tasks.drift_every_slots=500"])
+    for change in [{"policy": "central-a2c"}, {"training.aggregation": "none"}]:
+        assert scenario.changed(change).training.participants is None
+    assert scenario.changed({"training.rounds": 0}).tasks.drift_every_slots == 500
+
+
+def test_a_sweep_is_refused_only_if_no_point_uses_the_setting():
+    def sweep(shared, *points):
+        refuse_ignored([read_scenario("paper", [shared, point]) for point in points])
+
+    sweep("tasks.drift_share=0.5", "tasks.drift_every_slots=never", "tasks.drift_every_slots=50")
+    with pytest.raises(InputError, match=r"network\.users has no effect"):
+        sweep(LOG, "network.users=25", "network.users=50")
+
+
+def test_a_stored_run_of_version_1_loads_with_settings_that_it_ignored(tmp_path):
+    document = tomllib.loads((Path(__file__).parent / "format_1/scenario.toml").read_text())
+    document["network"] |= {"cache_bits": 1e6, "cache_share": 0.25}
+    (tmp_path / "scenario.toml").write_text(tomli_w.dumps(document))
+    scenario = load_scenario(tmp_path / "scenario.toml")
+    assert (scenario.version, scenario.network.cache_bits_for(8000)) == (2, 2000)
+    (tmp_path / "scenario.toml").write_text(scenario.to_toml())
+    assert load_scenario(tmp_path / "scenario.toml") == scenario
+
+
+def test_a_hand_written_file_of_version_1_means_what_it_says(tmp_path):
+    (tmp_path / "own.toml").write_text("version = 1\n[training]\nparticipants = 2\n")
+    assert load_scenario(tmp_path / "own.toml") == load_scenario("paper", "training.participants=2")

@@ -1,6 +1,8 @@
 """Reading users' TOML into validated models, with messages that name the key and the fix."""
 
 import difflib
+import functools
+import operator
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,6 +23,7 @@ _REASONS = {
     "list_type": "it should be a list in brackets, as in [1, 2]",
     "tuple_type": "it should be a list in brackets, as in [1, 2]",
     "model_type": "it should be a section with keys of its own",
+    "dict_type": "it should be a section with keys of its own",
 }
 
 
@@ -83,6 +86,10 @@ def assign(document: dict[str, Any], dotted_key: str, value: Any) -> None:
     document[_canonical(key)] = value
 
 
+def look_up(document: Mapping[str, Any], dotted_key: str) -> Any:
+    return functools.reduce(operator.getitem, dotted_key.split("."), document)
+
+
 def canonical_keys(document: Any, source: str) -> Any:
     """The document with keys in lower case and underscores, however they were typed."""
     if isinstance(document, list):
@@ -122,6 +129,8 @@ def _describe(model: type[BaseModel], error: ValidationError) -> str:
         misplaced = [key for key in keys if key.split(".")[-1] == first["loc"][-1]]
         hint = f" Did you mean '{misplaced[0]}'?" if misplaced else suggest(path, keys)
         return f"there is no key '{path}'.{hint}"
+    if first["type"] == "dict_type" and (inner := [k for k in keys if k.endswith(f".{path}")]):
+        return f"'{path}' is a section with keys of its own. Did you mean '{inner[0]}'?"
     # Pydantic appends the names of union members to the path, with an error for each member.
     key = max((key for key in keys if f"{path}.".startswith(f"{key}.")), key=len, default=path)
     if key != path:

@@ -1,9 +1,10 @@
 """Scenarios: every setting of a run. The defaults are the `paper` preset."""
 
+import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import tomli_w
 from pydantic import AfterValidator, Field, model_validator
@@ -14,6 +15,7 @@ from edgefed.base.settings import (
     Settings,
     assign,
     canonical_keys,
+    look_up,
     parse_assignment,
     read_toml,
     suggest,
@@ -24,6 +26,7 @@ from edgefed.scenario.costs import Costs
 from edgefed.scenario.fields import Name
 from edgefed.scenario.limits import MAX_NODE_KINDS, MAX_ROWS, MAX_STATE_CELLS
 from edgefed.scenario.live import Function, FunctionName, Live
+from edgefed.scenario.migration import FORMAT_VERSION, is_stored, migrate
 from edgefed.scenario.network import Network
 from edgefed.scenario.nodes import NodeSettings, check_nodes
 from edgefed.scenario.runtime import Runtime
@@ -31,19 +34,18 @@ from edgefed.scenario.tasks import Tasks
 from edgefed.scenario.trace import Trace
 from edgefed.scenario.trading import Trading
 from edgefed.scenario.training import Evaluation, Training
+from edgefed.scenario.unused import Unused, unused_settings
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.toml"))}
-
-FORMAT_VERSION = 1
 
 # Keys that hold a path, which a scenario file gives relative to itself.
 _PATH_KEYS = [("trace", "path"), ("network", "sites"), ("live", "model")]
 
 
 def _known_version(version: int) -> int:
-    if version != FORMAT_VERSION:
-        raise ValueError(f"this edgefed reads version {FORMAT_VERSION} only. Upgrade edgefed.")
-    return version
+    if not 1 <= version <= FORMAT_VERSION:
+        raise ValueError(f"this edgefed reads versions 1 to {FORMAT_VERSION}. Upgrade edgefed.")
+    return FORMAT_VERSION
 
 
 class Scenario(Settings):
@@ -103,9 +105,18 @@ class Scenario(Settings):
         return self
 
     def changed(self, changes: dict[str, Any]) -> "Scenario":
-        """A copy with some dotted keys set, as in ``{"network.nodes": 3}``."""
+        """A copy with some dotted keys set, as in ``{"network.nodes": 3}``.
+
+        A change that would have no effect is refused.
+        """
+        reading = _read(self.resolved(changes), self.model_dump(), "scenario")
+        refuse_ignored([reading])
+        return reading.scenario
+
+    def resolved(self, decided: dict[str, Any]) -> "Scenario":
+        """A copy that records values which a workload has decided."""
         document = self.model_dump()
-        for key, value in changes.items():
+        for key, value in decided.items():
             assign(document, key, str(value) if isinstance(value, Path) else value)
         return validate(Scenario, document, "scenario")
 
@@ -113,9 +124,35 @@ class Scenario(Settings):
         return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
 
 
+_DEFAULTS = Scenario().model_dump()
+
+
+class Reading(NamedTuple):
+    """A scenario, with the settings that have no effect in it."""
+
+    scenario: Scenario
+    unused: dict[str, Unused]
+    ignored: dict[str, str]  # those of them that the user set, each with its message
+
+
 def load_scenario(source: str | Path = "paper", assignments: Iterable[str] = ()) -> Scenario:
     """Read a preset or a TOML file, then apply ``KEY=VALUE`` assignments."""
-    path = PRESETS.get(str(source).lower(), Path(source))
+    reading = read_scenario(source, assignments)
+    refuse_ignored([reading])
+    return reading.scenario
+
+
+def refuse_ignored(readings: Sequence[Reading]) -> None:
+    """Refuse a setting that the user gave, if it has no effect in any of these scenarios."""
+    for reading in readings:
+        for key, message in reading.ignored.items():
+            if all(key in other.unused for other in readings):
+                raise InputError(message)
+
+
+def read_scenario(source: str | Path, assignments: Iterable[str] = ()) -> Reading:
+    """Like `load_scenario`, for a sweep in which a setting may matter to some points only."""
+    path, name = PRESETS.get(str(source).lower(), Path(source)), f"scenario {source}"
     if not path.exists():
         raise InputError(
             f"'{source}' is neither a file nor a preset.{suggest(str(source), PRESETS)} "
@@ -126,11 +163,36 @@ def load_scenario(source: str | Path = "paper", assignments: Iterable[str] = ())
     document = canonical_keys(read_toml(path), str(source))
     if not document:
         raise InputError(f"{source} holds no settings. For the defaults, use the preset 'paper'.")
+    was_current = document.get("version") == FORMAT_VERSION
+    migrate(document)
     _anchor_paths(document, path.parent)
+
+    inherited = _DEFAULTS
+    if path in PRESETS.values() or is_stored(document):
+        written = validate(Scenario, document, name)
+        inherited = written.model_dump()
+        # Only a user's edit puts a value in a key that this version would have stored as default.
+        for unused in unused_settings(written).values() if was_current else ():
+            if not unused.recorded:
+                assign(inherited, unused.key, look_up(_DEFAULTS, unused.key))
+
     for assignment in [assignments] if isinstance(assignments, str) else assignments:
         assign(document, *parse_assignment(assignment))
     _anchor_paths(document, Path.cwd())
-    return validate(Scenario, document, f"scenario {source}")
+    return _read(validate(Scenario, document, name), inherited, name)
+
+
+def _read(scenario: Scenario, inherited: dict[str, Any], name: str) -> Reading:
+    """Values that are `inherited`, as from a preset, are not the user's and are dropped quietly."""
+    unused, document = unused_settings(scenario), scenario.model_dump()
+    ignored, dropped = {}, {}
+    for key, each in unused.items():
+        value, default = look_up(document, key), look_up(_DEFAULTS, key)
+        if value not in (default, look_up(inherited, key)):
+            ignored[key] = f"{name}: {each.message}"
+        if value != default and not each.recorded:
+            dropped[key] = copy.copy(default)
+    return Reading(scenario.resolved(dropped) if dropped else scenario, unused, ignored)
 
 
 def _anchor_paths(document: dict[str, Any], folder: Path) -> None:

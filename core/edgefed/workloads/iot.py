@@ -106,7 +106,7 @@ class Iot(Workload):
         demands = split_by_node(slot[order], node[order], task[order], scenario.network.nodes)
         uniforms = generator(scenario.seed, "sizes").random((tasks, 3)).T
         return World(
-            scenario.changed({"tasks.kinds": tasks, "evaluation.replicas": 1}),
+            scenario.resolved({"tasks.kinds": tasks, "evaluation.replicas": 1}),
             draw_catalogue(scenario.tasks, uniforms),
             self.positions_m,
             np.empty(0, np.int64),

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.cli.terminal import printable
+from edgefed_testbed.cli.terminal import print_json, printable
 
 
 def trace(
@@ -29,7 +29,7 @@ def trace(
 
     facts = summarise(read_log(settings.trace), settings)
     if as_json:
-        typer.echo(json.dumps(facts))
+        print_json(facts)
         return
     for label, text in _lines(facts):
         typer.echo(f"{label:<16}{printable(text)}")

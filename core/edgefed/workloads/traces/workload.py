@@ -31,7 +31,7 @@ class LogReplay(Workload):
                 f"evaluation each need one. Lower trace.slot_{'s' if trace.slot_s else 'requests'}."
             )
         window = range(trace.training_slots(slots))
-        resolved = scenario.changed(
+        resolved = scenario.resolved(
             {
                 "tasks.kinds": len(log.objects.names),
                 "evaluation.replicas": 1,
