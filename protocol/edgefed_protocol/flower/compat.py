@@ -4,12 +4,13 @@ Its HTTP clients take half a second to import, so the functions that need them i
 """
 
 import hashlib
-import os
+import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import httpx
 import tomli_w
@@ -19,6 +20,7 @@ from flwr.common.serde import message_from_proto as message_from_proto
 from flwr.common.serde import message_to_proto as message_to_proto
 from flwr.proto import control_pb2, fab_pb2, fleet_pb2
 from flwr.proto import message_pb2 as message_pb2
+from flwr.supercore import telemetry
 from flwr.supercore.task_identity import TaskIdentity as TaskIdentity
 
 from edgefed.base.errors import RunError
@@ -29,13 +31,60 @@ T = TypeVar("T")
 
 RETRY_PAUSE_S = 0.5
 
-# Flower's clients would send even loopback traffic to a proxy that the environment names.
-os.environ["no_proxy"] = "*"
+# Flower reads its switch once, at import, and a user's module may have imported it before us.
+telemetry.FLWR_TELEMETRY_ENABLED = "0"
+
+
+def guard_superlink(token: str) -> None:
+    """Make the SuperLink that this process will run refuse Control calls without the token.
+
+    Whoever may call that API can run code on every node.
+    """
+    from unittest.mock import patch
+
+    from flwr.common.constant import ACCESS_TOKEN_KEY
+    from flwr.superlink.auth_plugin import NoOpControlAuthnPlugin
+    from flwr.superlink.servicer.runtime import runtime_handlers
+
+    class BearerToken(NoOpControlAuthnPlugin):
+        def validate_tokens_in_metadata(self, metadata: Any) -> Any:
+            given = dict(metadata).get(ACCESS_TOKEN_KEY, "")
+            if secrets.compare_digest(given.encode(), token.encode()):
+                return super().validate_tokens_in_metadata(metadata)
+            return False, None
+
+    # Through `patch`, which fails if a later Flower has renamed what is replaced.
+    command = import_module("flwr.superlink.cli.flower_superlink")  # a function hides its name
+    patch.object(command, "load_control_authn_plugin", BearerToken).start()
+    # This route starts code with only an app's token, which Flower puts on a command line.
+    patch.object(runtime_handlers, "start_automation", _refuse).start()
+
+
+def refuse_new_tasks() -> None:
+    """In a SuperLink's or SuperNode's process: let no app's token start further programs."""
+    from unittest.mock import patch
+
+    patch("flwr.supercore.servicer.runtime.runtime_handlers.create_task", _refuse).start()
+
+
+def _refuse(*_: object) -> NoReturn:
+    from flwr.supercore.error import ApiErrorCode, FlowerError
+
+    raise FlowerError(ApiErrorCode.RUNTIME_TASK_CREATION_NOT_ALLOWED, "edgefed's apps start none.")
+
+
+class _Bearer(NamedTuple):
+    token: str
+
+    def intercept(self, context: Any, call_next: Any) -> Any:
+        context.request.headers["authorization"] = f"Bearer {self.token}"
+        return call_next(context)
 
 
 def start_run(
     address: str,
     authority: Path,
+    token: str,
     public_keys: Mapping[str, str],
     apps: Mapping[str, str],
     patience_s: float,
@@ -44,7 +93,8 @@ def start_run(
     from flwr.supercore.control import ControlHttpClient
 
     bundle = _bundle(apps)
-    with ControlHttpClient.from_server_address(address, False, authority.read_bytes(), []) as link:
+    trusted = authority.read_bytes()
+    with ControlHttpClient.from_server_address(address, False, trusted, [_Bearer(token)]) as link:
 
         def start() -> None:
             nodes = link.ListNodes(control_pb2.ListNodesRequest()).nodes_info

@@ -100,7 +100,7 @@ def make_keys(
         seed = secrets.token_bytes(32)
         signing_key = json.dumps({"version": _KEY_VERSION, "name": name, "seed": seed.hex()})
         own = folder / name
-        own.mkdir(parents=True, exist_ok=True)
+        own.mkdir(0o700, parents=True, exist_ok=True)
         (own / CA_FILE).write_bytes(authority.certificate)
         (own / CERTIFICATE_FILE).write_bytes(certificate)
         write_secret(own / TLS_KEY_FILE, tls_key)

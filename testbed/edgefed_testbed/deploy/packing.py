@@ -27,7 +27,7 @@ def pack_members(
         provision(world, staged, hosts)
         issue_supernode_keys(staged, world.nodes)
         for made in staged.members.iterdir():
-            folders[made.name].mkdir(parents=True, exist_ok=True)
+            folders[made.name].mkdir(0o700, parents=True, exist_ok=True)
             for file in made.iterdir():
                 shutil.copy(file, folders[made.name])
         copy_user_modules(*(folders[name] / CODE for name in member_names(world)))

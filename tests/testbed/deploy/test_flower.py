@@ -10,6 +10,7 @@ import psutil
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.proto.runtime_pb2 import AcquireTaskRequest
+from flwr.supercore.constant import TASK_TOKEN_HEADER
 
 from edgefed.base.errors import RunError
 from edgefed_protocol.flower.compat import release_lease
@@ -58,6 +59,7 @@ def test_resident_rounds_outlive_the_superlink_and_the_serverapp(edgefed, tmp_pa
         run.pause_in_round(5)
         assert [apps_of(run, f"node-{node}", "flwr-clientapp") for node in range(3)] == handlers
         check_strangers_are_refused(run, tmp_path)
+        check_no_local_user_can_start_code(run)
         everything = run.children()
         run.release()
         summary = run.finish()
@@ -91,6 +93,29 @@ def check_strangers_are_refused(run, tmp_path):
             trust_env=False,
         )
         assert answer.status_code == 401
+
+
+def check_no_local_user_can_start_code(run):
+    """All that another user of the machine has: the port, and an app's token from `ps`."""
+    base = f"https://127.0.0.1:{port_of(run.process('superlink'))}/v1"
+    trusted = ssl.create_default_context(cafile=run.folder.members / "cloud/ca.pem")
+    [server_app] = apps_of(run, "cloud", "flwr-serverapp")
+    words = server_app.cmdline()
+    token = words[words.index("--token") + 1]
+
+    def status(path, headers):
+        headers = headers | {"content-type": "application/protobuf"}
+        return httpx.post(
+            f"{base}/{path}", headers=headers, verify=trusted, trust_env=False
+        ).status_code
+
+    for path in "control/list-runs", "control/start-run":
+        assert status(path, {}) == status(path, {"authorization": f"Bearer {token}"}) == 401
+    assert status("runtime/get-nodes", {TASK_TOKEN_HEADER: token}) == 200
+    for path in "runtime/start-automation", "runtime/create-task":
+        assert status(path, {TASK_TOKEN_HEADER: token}) == 403
+    for folder in run.folder.members, run.folder.members / "cloud/flower":
+        assert folder.stat().st_mode & 0o077 == 0
 
 
 def test_a_node_is_summoned_again_whichever_of_its_processes_dies(tmp_path):

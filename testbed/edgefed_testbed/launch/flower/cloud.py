@@ -1,12 +1,18 @@
 """The cloud on Flower's runtime: a SuperLink, and a SuperExec that starts the ServerApp."""
 
+import secrets
 from collections.abc import Mapping
 
-from edgefed_protocol.flower.compat import start_run
+from edgefed_protocol.flower.compat import guard_superlink, start_run
 from edgefed_protocol.identity.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.flower.admission import admitted_keys
-from edgefed_testbed.launch.flower.programs import flower_home, host_app, make_programs
+from edgefed_testbed.launch.flower.programs import (
+    bypass_proxy,
+    flower_home,
+    host_app,
+    make_programs,
+)
 from edgefed_testbed.launch.supervisor import Supervisor
 
 SUPERLINK = "superlink"
@@ -14,10 +20,8 @@ APPS = {"serverapp": "edgefed_server.app:app", "clientapp": "edgefed_node.app:ap
 
 
 def start_cloud(member: Member, supervisor: Supervisor, apps: Mapping[str, str]) -> str:
-    """Start the processes `superlink` and `cloud`. Returns the SuperLink's address.
-
-    That is always on loopback: whoever reaches its Control API can run code on every node.
-    """
+    """Start the processes `superlink` and `cloud`. Returns the SuperLink's loopback address."""
+    token = secrets.token_urlsafe(32)  # for the Control API. It lives only in these forks' memory
     authority, wait_s = member.folder / CA_FILE, member.world.scenario.runtime.wait_s
     options = [
         *("--ssl-ca-certfile", authority),
@@ -33,9 +37,14 @@ def start_cloud(member: Member, supervisor: Supervisor, apps: Mapping[str, str])
 
     def serve() -> None:
         if not member.run.played:
-            start_run(address, authority, admitted_keys(member.folder), apps, wait_s)
+            bypass_proxy(address)
+            start_run(address, authority, token, admitted_keys(member.folder), apps, wait_s)
             host_app(member, superexec)
 
-    supervisor.start_service(SUPERLINK, superlink)
+    def serve_superlink() -> None:
+        guard_superlink(token)
+        superlink()
+
+    supervisor.start_service(SUPERLINK, serve_superlink)
     supervisor.start(CLOUD, serve)
     return address

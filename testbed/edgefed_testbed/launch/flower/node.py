@@ -9,13 +9,19 @@ from edgefed_protocol.identity.member import Member
 from edgefed_protocol.identity.tls import open_channel
 from edgefed_protocol.reconnect import await_end
 from edgefed_testbed.launch.flower.admission import SUPERNODE_KEY_FILE, load_supernode_key
-from edgefed_testbed.launch.flower.programs import flower_home, host_app, make_programs
+from edgefed_testbed.launch.flower.programs import (
+    bypass_proxy,
+    flower_home,
+    host_app,
+    make_programs,
+)
 
 
 def serve_node(member: Member, fleet_address: str) -> None:
     """Be a node until the run is over. The caller must lead a process group of its own."""
     runtime, authority = member.world.scenario.runtime, member.folder / CA_FILE
     key, id_file = load_supernode_key(member.folder), flower_home(member) / "node-id"
+    bypass_proxy(fleet_address)
     release_lease(fleet_address, authority, key, id_file, runtime.wait_s)
 
     options = [

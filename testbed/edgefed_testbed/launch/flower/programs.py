@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from edgefed.base.errors import RunError
 from edgefed_protocol.flower.app_status import FAILED, FINISHED, PIPE_VARIABLE, STARTED
+from edgefed_protocol.flower.compat import refuse_new_tasks
 from edgefed_protocol.identity.keys import write_secret
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.supervisor import free_ports
@@ -27,7 +28,16 @@ def flower_home(member: Member) -> Path:
     """Flower's state holds tokens, so it stays with the keys and out of the run's folder."""
     home = member.folder / "flower"
     home.mkdir(exist_ok=True)
+    home.chmod(0o700)
     return home
+
+
+def bypass_proxy(address: str) -> None:
+    """In a member's own process: Flower's clients would send even loopback traffic to a proxy."""
+    given = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
+    if given != "*":
+        host = address.rpartition(":")[0].strip("[]")
+        os.environ["no_proxy"] = ",".join(filter(None, [given, _LOOPBACK, host]))
 
 
 class Programs(NamedTuple):
@@ -63,6 +73,7 @@ def _program(member: Member, name: str, *arguments: object) -> Job:
     def run() -> None:
         os.environ.update(member.environment(), **_flower_environment(member))
         sys.argv = [name, *map(str, arguments)]
+        refuse_new_tasks()
         main()
 
     return run
