@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -52,6 +53,13 @@ def load_class(kind: PluginKind, name: str, built_in: Mapping[str, str], base: t
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise InputError(
             f"Cannot load the {noun} '{name}': {error}.{_advice(name, error)}"
+        ) from error
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        place = next((frame for frame in frames if frame.name == "<module>"), frames[-1])
+        raise InputError(
+            f"Cannot load the {noun} '{name}': importing it raised {error!r} at "
+            f"{place.filename}, line {place.lineno}."
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"The {noun} '{name}' must be a subclass of edgefed.{base.__name__}.")

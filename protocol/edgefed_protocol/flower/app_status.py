@@ -4,12 +4,11 @@ Flower notices a killed app only when its 60 s lease lapses. A named pipe closes
 """
 
 import os
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from edgefed.base.errors import EdgefedError
+from edgefed.base.errors import log_failure
 
 PIPE_VARIABLE = "EDGEFED_OUTCOME"
 STARTED, FINISHED, FAILED = b"S", b"F", b"E"  # the cause follows FAILED
@@ -25,10 +24,6 @@ def reporting() -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            cause = str(error)
-            if not isinstance(error, EdgefedError):
-                traceback.print_exc()
-                cause = f"{type(error).__name__}: {error}"
-            pipe.write(FAILED + cause.encode())
+            pipe.write(FAILED + log_failure(error).encode())
             os._exit(1)  # or Flower's farewells would bury the cause in the log
         pipe.write(FINISHED)

@@ -8,6 +8,7 @@ from edgefed.base.errors import RunError
 from edgefed_protocol.identity.keys import CA_FILE, CERTIFICATE_FILE, TLS_KEY_FILE, Keys
 
 MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_MODEL_BYTES = MAX_MESSAGE_BYTES - 2**20  # the rest is for its names and a round's measures
 
 Options = list[tuple[str, int | str]]
 

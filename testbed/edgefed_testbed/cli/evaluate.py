@@ -22,7 +22,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Evaluate a saved model on a scenario, with no further training."""
-    from edgefed_testbed.experiments.workers import use_one_thread
+    from edgefed_testbed.user_code import use_one_thread
 
     use_one_thread()
     from edgefed.base.model import load_model

@@ -35,11 +35,13 @@ def run(
 ) -> None:
     """Train and evaluate a policy, settle its trades, and audit the ledger."""
     from edgefed_testbed.launch.request import new_request, resume_request
+    from edgefed_testbed.user_code import use_one_thread
 
     named = [f"{key}={x}" for key, x in (("policy", policy), ("seed", seed)) if x is not None]
     make_request = resume_request if resume else new_request
     request = make_request(scenario, [*(assignments or []), *named], out, runtime)
 
+    use_one_thread()
     from edgefed.runs.folder import RunFolder
     from edgefed_testbed.launch.launcher import launch
     from edgefed_testbed.launch.results import print_results

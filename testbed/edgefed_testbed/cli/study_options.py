@@ -24,7 +24,8 @@ Cluster = Annotated[
 @contextmanager
 def resumable(count: int | None, cluster: str | None) -> Iterator["Workers"]:
     """Enter this before importing numpy or torch."""
-    from edgefed_testbed.experiments.workers import Workers, use_one_thread
+    from edgefed_testbed.experiments.workers import Workers
+    from edgefed_testbed.user_code import use_one_thread
 
     use_one_thread()
     try:

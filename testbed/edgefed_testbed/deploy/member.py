@@ -14,7 +14,7 @@ from edgefed_testbed.deploy.packing import CODE, FINISHED
 from edgefed_testbed.launch.flower.cloud import APPS, start_cloud
 from edgefed_testbed.launch.flower.node import await_end_of_run, serve_node
 from edgefed_testbed.launch.local import serve_member
-from edgefed_testbed.launch.prepare import locked
+from edgefed_testbed.launch.locking import locked
 from edgefed_testbed.launch.progress import Progress
 from edgefed_testbed.launch.supervisor import Supervisor
 

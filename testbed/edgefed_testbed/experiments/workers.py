@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgefed.base.errors import InputError, RunError
+from edgefed_testbed.user_code import use_one_thread
 
 Finished = Iterator[tuple[int, Any]]  # a call's index and its result, as each one ends
 
@@ -36,12 +36,6 @@ class Workers:
         if self.cluster:
             return _on_cluster(function, calls, self.cluster)
         return _on_cores(function, calls, min(self.count or _usable_cores(), len(calls)))
-
-
-def use_one_thread() -> None:
-    """Keep numerical libraries to one thread. They read this once, as they are imported."""
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[name] = "1"
 
 
 def _usable_cores() -> int:
@@ -75,11 +69,8 @@ def _on_cores(
 def _start_worker(lifeline_read: int, lifeline_write: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     os.close(lifeline_write)
-    # A policy's prints must not end up in --json output.
-    os.dup2(2, 1)
+    os.dup2(2, 1)  # a policy's prints stay out of the table
     use_one_thread()
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
 
     def exit_with_parent() -> None:
         os.read(lifeline_read, 1)

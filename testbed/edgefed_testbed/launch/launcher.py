@@ -21,6 +21,7 @@ from edgefed_testbed.launch.progress import Progress
 from edgefed_testbed.launch.request import Request, resume_command
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report.html import render
+from edgefed_testbed.user_code import run_guarded
 
 WATCH_EVERY_S = 0.25
 
@@ -33,13 +34,19 @@ def launch(request: Request) -> dict[str, Any]:
         try:
             if not run.played:
                 _play(request.runtime, world, run)
-            summary = conclude(world, run, request.asked_s)
+            # The keys have no more use, and without them the folder is safe to pass on.
+            shutil.rmtree(run.members, ignore_errors=True)
+            return conclude(world, run, request.asked_s)
         except KeyboardInterrupt:
             print(f"Stopped. To carry on: {resume_command(request)}", file=sys.stderr)
             raise
-        # The keys have no more use, and without them the folder is safe to pass on.
-        shutil.rmtree(run.members, ignore_errors=True)
-    return summary
+        except RunError as error:
+            if not run.members.exists():
+                raise
+            raise RunError(
+                f"{error}\n{run.members} keeps the private keys that resuming needs: "
+                f"{resume_command(request)}"
+            ) from None
 
 
 @contextmanager
@@ -60,7 +67,7 @@ def _play(runtime: RuntimeName, world: World, run: RunFolder) -> None:
             _start_members(runtime, world, run, supervisor)
         supervisor.start("baselines", partial(_in_background, world, run))
         if runtime == RuntimeName.INLINE:
-            run_inline(world, run, progress.update)
+            run_guarded(world.scenario, partial(run_inline, world, run, progress.update))
         while supervisor.is_running("cloud") or supervisor.is_running("baselines"):
             progress.update()
             supervisor.watch(WATCH_EVERY_S)
@@ -86,5 +93,5 @@ def _start_members(
 
 def _in_background(world: World, run: RunFolder) -> None:
     os.nice(10)
-    load_baselines(world, run)
+    run_guarded(world.scenario, partial(load_baselines, world, run))
     render(None)  # bundles the report's scripts, the first time on a machine

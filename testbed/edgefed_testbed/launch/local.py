@@ -4,6 +4,7 @@ import os
 from functools import partial
 
 from edgefed.runs.folder import RunFolder
+from edgefed.runs.inline import for_policy
 from edgefed.world import World
 from edgefed_ledger import service as ledger_service
 from edgefed_ledger.ledger import create_ledger
@@ -53,8 +54,10 @@ def start_local(world: World, run: RunFolder, supervisor: Supervisor) -> None:
     create_ledger(run.ledger, ledger.genesis, ledger.keys)  # so that any Ctrl-C leaves one
     supervisor.start_service(LEDGER, partial(serve_member, ledger))
     # Loaded here, the compiled rules are shared by every fork. Evaluation, because a process
-    # that has run torch's autograd cannot fork on a machine with a GPU.
+    # that has run torch's autograd cannot fork on a machine with a GPU. Nor may one that has
+    # run a user's policy.
     node = members["node-0"]
-    warm_up(world, 0, "evaluate", Endorser(world, node.genesis, node.keys))
+    stand_in = for_policy(world, "greedy") if world.scenario.own_classes else world
+    warm_up(stand_in, 0, "evaluate", Endorser(world, node.genesis, node.keys))
     for name, member in members.items():
         supervisor.start(name, partial(serve_member, member))

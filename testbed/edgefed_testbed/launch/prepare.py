@@ -1,11 +1,11 @@
 """Turning a request into a world and a folder, or finding the mistake in it first."""
 
-import fcntl
-import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from importlib import import_module
 
 from edgefed.base.errors import InputError
 from edgefed.base.settings import validate
@@ -14,17 +14,26 @@ from edgefed.federation.aggregation import load_aggregation
 from edgefed.node.node import open_nodes
 from edgefed.policies import load_policy
 from edgefed.runs.folder import RunFolder
-from edgefed.runs.inline import for_policy
+from edgefed.runs.inline import for_policy, initial_model
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
 from edgefed.world import World, load_world, save_world
 from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch.locking import locked
 from edgefed_testbed.launch.request import Request, require_unused
+from edgefed_testbed.user_code import run_apart, run_guarded
 
 
 def resolve_world(request: Request) -> World:
     """The world as it will be run, with the policy, rule and contract loaded and tried."""
+    world = run_guarded(request.scenario, partial(_world, request))
+    if run_apart(world.scenario, partial(_try_policy, world, request.runtime)):
+        import_module("torch")  # once here, and not in each process that is forked from this one
+    return world
+
+
+def _world(request: Request) -> World:
     world = _stored_world(request) if request.resume else for_policy(build_world(request.scenario))
     load_aggregation(world.scenario.training)
     if load_policy(world.scenario.policy).centralised and request.runtime != RuntimeName.INLINE:
@@ -32,7 +41,6 @@ def resolve_world(request: Request) -> World:
             f"The policy '{world.scenario.policy}' needs all nodes in one process. "
             "Run it with --runtime inline."
         )
-    try_policy(world)
     return world
 
 
@@ -51,8 +59,11 @@ def _stored_world(request: Request) -> World:
     return replace(world, scenario=stored.model_copy(update={"runtime": request.scenario.runtime}))
 
 
-def try_policy(world: World) -> None:
-    """Let one node decide one slot, which shows up wrong options before there is a folder."""
+def _try_policy(world: World, runtime: RuntimeName) -> bool:
+    """Let one node decide one slot, which shows up mistakes before there is a folder.
+
+    Returns whether that took torch.
+    """
     policy = load_policy(world.scenario.policy)
     validate(policy.Options, world.scenario.agent, "[agent]")
     if not policy.centralised:
@@ -60,6 +71,21 @@ def try_policy(world: World) -> None:
         [node] = open_nodes(world, round_, [0])
         node.begin(round_, {})
         node.order(0)
+    if runtime != RuntimeName.INLINE:
+        _require_sendable(world)
+    return "torch" in sys.modules
+
+
+def _require_sendable(world: World) -> None:
+    from edgefed_protocol.identity.tls import MAX_MODEL_BYTES  # inline runs never load gRPC
+
+    size_bytes = sum(array.nbytes for array in initial_model(world).values())
+    if size_bytes > MAX_MODEL_BYTES:
+        raise InputError(
+            f"The model of {world.scenario.policy} takes {size_bytes / 2**20:.1f} MiB, and the "
+            f"limit between processes is {MAX_MODEL_BYTES / 2**20:g} MiB (a message holds 64 MiB). "
+            "Make it smaller, or use --runtime inline."
+        )
 
 
 @contextmanager
@@ -73,20 +99,6 @@ def claim_folder(request: Request, world: World) -> Iterator[RunFolder]:
             save_world(world, folder.world, range(world.nodes), with_names=True)
         write_atomically(folder.scenario, world.scenario.to_toml().encode())
         yield folder
-
-
-@contextmanager
-def locked(folder: Path, if_taken: str) -> Iterator[None]:
-    # Forked processes inherit the lock, so it lasts until the last of them has gone.
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{if_taken} Stop it first.") from None
-        yield
-    finally:
-        os.close(lock)
 
 
 def _differences(first: Scenario, second: Scenario) -> list[str]:

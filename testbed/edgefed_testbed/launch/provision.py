@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 from edgefed.base.model import save_model
 from edgefed.base.storage import write_atomically
@@ -10,6 +11,7 @@ from edgefed.runs.inline import initial_model
 from edgefed.world import World, save_world
 from edgefed_protocol.identity.keys import CLOUD, LEDGER, make_keys, node_index, node_name
 from edgefed_protocol.log.genesis import make_genesis
+from edgefed_testbed.user_code import run_apart
 
 
 def member_names(world: World) -> list[str]:
@@ -32,7 +34,9 @@ def provision(
             write_atomically(given.genesis, genesis.data)
             save_world(world, given.world, [] if node is None else [node])
         first_model = RunFolder(run.members / CLOUD).model
-        save_model(first_model, initial_model(world), world.scenario.policy)
+        weights = run_apart(world.scenario, partial(initial_model, world))
+        save_model(first_model, weights, world.scenario.policy)
         write_atomically(run.genesis, genesis.data)
+    run.members.chmod(0o700)  # also one that 0.2.0 made
     for name in member_names(world):
         write_atomically(RunFolder(run.members / name).scenario, world.scenario.to_toml().encode())

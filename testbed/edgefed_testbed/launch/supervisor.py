@@ -1,11 +1,12 @@
 """Child processes that are restarted when killed, and that never outlive their launcher.
 
 They are forked, so torch and the compiled rules are loaded once and their memory is shared. That
-is safe because the launcher itself starts no thread and never uses gRPC.
+is safe because the launcher itself starts no thread, never uses gRPC, and calls no user's policy.
 """
 
 import gc
 import json
+import mmap
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -21,12 +22,14 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Self
 
-from edgefed.base.errors import EdgefedError, RunError
+from edgefed.base.errors import RunError, log_failure
 from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
+from edgefed_testbed.user_code import use_one_thread
 
 MAX_RESTARTS = 5  # of each process
 STOP_GRACE_S = 3.0
+MAX_CAUSE_BYTES = 4096
 
 
 class Supervisor:
@@ -36,6 +39,8 @@ class Supervisor:
         self._running: dict[str, BaseProcess] = {}
         self._services: set[str] = set()
         self._restarts: Counter[str] = Counter()
+        # Each child leaves its failure in shared memory, since a full disk takes no log.
+        self._causes: dict[str, mmap.mmap] = {}
         # Only the launcher holds the writing end, so its death, however sudden, closes the pipe.
         self._lifeline, self._lifeline_end = os.pipe()
 
@@ -50,7 +55,7 @@ class Supervisor:
 
     def start(self, name: str, job: Callable[[], object]) -> None:
         """Run the job in its own process group, with its output in the run's logs."""
-        self._jobs[name] = job
+        self._jobs[name], self._causes[name] = job, mmap.mmap(-1, MAX_CAUSE_BYTES)
         self._folder.log(name).parent.mkdir(exist_ok=True)
         # The collector would otherwise write to every shared page and so copy it.
         gc.freeze()
@@ -94,8 +99,12 @@ class Supervisor:
 
     def _failure(self, name: str, exit_code: int) -> str:
         log = self._folder.log(name)
-        lines = log.read_text(errors="replace").strip().splitlines()
-        cause = lines[-1] if lines and exit_code > 0 else f"it ended with code {exit_code}."
+        cause = self._causes[name][:].rstrip(b"\0").decode(errors="replace")
+        if exit_code < 0:
+            cause = f"it was killed by {signal.Signals(-exit_code).name} again and again."
+        elif not cause:  # one of Flower's programs, which exit after logging why
+            lines = log.read_text(errors="replace").strip().splitlines()
+            cause = lines[-1] if lines else f"it ended with code {exit_code}."
         return f"{name} failed: {cause} Its log is {log}."
 
     def _child(self, name: str) -> None:
@@ -106,10 +115,13 @@ class Supervisor:
         os.dup2(log, 1)
         os.dup2(log, 2)
         threading.Thread(target=self._follow_launcher, daemon=True).start()
+        use_one_thread()
         try:
             self._jobs[name]()
-        except EdgefedError as error:
-            sys.exit(str(error))
+        except Exception as error:
+            cause = log_failure(error)
+            self._causes[name].write(cause.encode(errors="replace")[:MAX_CAUSE_BYTES])
+            sys.exit(cause)
 
     def _follow_launcher(self) -> None:
         os.read(self._lifeline, 1)

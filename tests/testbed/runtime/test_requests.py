@@ -1,14 +1,23 @@
 """Which folder and runtime a run gets, and what is refused before it starts."""
 
+import multiprocessing
+import shutil
+import sqlite3
+import time
+from types import SimpleNamespace
+
 import pytest
 
-from edgefed.base.errors import InputError
+from edgefed.base.errors import InputError, RunError
 from edgefed.runs.files import RunFiles
+from edgefed.runs.folder import RunFolder
 from edgefed.scenario import load_scenario
 from edgefed.workloads.building import build_world
 from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch.locking import locked
 from edgefed_testbed.launch.prepare import claim_folder
 from edgefed_testbed.launch.request import new_request, resume_request
+from edgefed_testbed.launch.supervisor import Supervisor
 
 
 def test_runs_that_start_together_get_a_folder_each():
@@ -25,6 +34,35 @@ def test_a_folder_that_another_run_filled_meanwhile_is_left_alone(tmp_path):
     ):
         pass
     assert resume_request(None, [], tmp_path, None).scenario.seed == 1
+
+
+def test_a_taken_lock_names_the_orphan_that_holds_it(tmp_path):
+    with locked(tmp_path, "Taken."):
+        orphan = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+        orphan.start()
+    try:
+        with pytest.raises(InputError, match=f"kill {orphan.pid}$"), locked(tmp_path, "Taken."):
+            pass
+    finally:
+        orphan.kill()
+
+
+def test_a_failure_keeps_its_cause_when_its_log_cannot_be_written(tmp_path, monkeypatch):
+    def fail():
+        raise sqlite3.OperationalError("disk I/O error")
+
+    run = RunFolder(tmp_path)
+    run.log("ledger").parent.mkdir()
+    run.log("ledger").symlink_to("/dev/full")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=4096))
+    with (
+        pytest.raises(RunError, match=r"is full\. .*ledger failed: OperationalError: disk I/O"),
+        locked(tmp_path, "Taken."),
+        Supervisor(run) as supervisor,
+    ):
+        supervisor.start("ledger", fail)
+        while supervisor.is_running("ledger"):
+            supervisor.watch(1)
 
 
 def stopped_run(folder, *files):
