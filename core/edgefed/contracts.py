@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from edgefed.base.compiled import compiled
 from edgefed.base.errors import InputError
 from edgefed.base.plugins import PluginKind, load_class
 
@@ -92,18 +91,13 @@ def _micro_rate(credits_per_unit: float) -> tuple[int, int, int]:
     return top, bottom, min(_INT64_MAX // 4, largest_base * bottom) // max(top, 1)
 
 
-@compiled
 def _price(
     size: np.ndarray, q: np.ndarray, top: int, bottom: int, max_size: int, factors: np.ndarray
 ) -> np.ndarray:
-    price = np.empty(len(size), np.int64)
-    for i in range(len(size)):
-        if not (0 <= size[i] <= max_size and 0 <= q[i] <= FULL_Q):
-            raise InputError(
-                "A price does not fit 64-bit money. Use smaller tasks, or smaller and rounder "
-                "market.share_credits_per_bit and market.compute_credits_per_cycle."
-            )
-        # Unsigned, so that dividing needs no correction for signs.
-        base = np.int64(np.uint64(2 * top * size[i] + bottom) // np.uint64(2 * bottom))
-        price[i] = np.uint64(base * factors[q[i]] + _FACTOR_ONE // 2) // np.uint64(_FACTOR_ONE)
-    return price
+    if size.min(initial=0) < 0 or size.max(initial=0) > max_size:
+        raise InputError(
+            "A price does not fit 64-bit money. Use smaller tasks, or smaller and rounder "
+            "market.share_credits_per_bit and market.compute_credits_per_cycle."
+        )
+    base = (2 * top * size + bottom) // (2 * bottom)  # size × top / bottom, with halves going up
+    return (base * factors[q] + _FACTOR_ONE // 2) // _FACTOR_ONE

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from edgefed.market.clearing import open_market
-from edgefed.market.fills import FillWriter
+from edgefed.market.exchange import Exchange
 from edgefed.market.messages import TRADE
 from edgefed.node.node import open_nodes
 from edgefed.scenario.schedule import Phase, schedule_round
@@ -17,13 +16,11 @@ def warm_up(world: World, index: int, phase: Phase, endorser: Endorser | None = 
     training = phase == "train"
     round_ = schedule_round(world.scenario, 1 if training else world.scenario.training.rounds + 1)
     [node] = open_nodes(world, round_, [index])
-    market, kinds = open_market(world, round_.replicas), world.catalogue.kinds
-    writer = FillWriter(kinds)
+    exchange, kinds = Exchange(world, round_.replicas), world.catalogue.kinds
     node.begin(round_._replace(first_measured_slot=0), {})
     for slot in round_.slots if round_.phase == "train" else round_.slots[:2]:
         order = decode_order(node.order(slot).tobytes(), round_.replicas, kinds)
-        clearing = market.clear(slot, [order if n == index else None for n in range(world.nodes)])
-        message = encode_fill(writer.fills(clearing)[index])
+        message = encode_fill(exchange.clear(slot, {index: order})[1][index])
         fill = decode_fill(message, order, world.nodes, round_.replicas, kinds)
         if endorser:
             endorser.endorse(0, slot, order, fill._replace(trades=np.zeros(1, TRADE)))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from edgefed.base.compiled import compiled
 from edgefed.base.errors import RunError
 from edgefed.market.book import is_valid_order
 from edgefed.market.messages import NEARBY, OFFLOADED, ORDER, OUTCOME, TRADE, Fill
@@ -48,7 +47,7 @@ def decode_fill(message: ToNode, order: np.ndarray, nodes: int, replicas: int, k
         _rows(message.trades, TRADE),
         _rows(message.nearby, NEARBY),
     )
-    if len(fill.outcomes) != len(order) or not _in_range(*fill, nodes, replicas, kinds):
+    if len(fill.outcomes) != len(order) or not _in_range(fill, nodes, replicas, kinds):
         raise ValueError("the fill's rows are out of range or do not match the order")
     return fill
 
@@ -58,20 +57,13 @@ def _rows(data: bytes, dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(bytearray(data), dtype)
 
 
-@compiled
-def _in_range(
-    outcomes: np.ndarray,
-    trades: np.ndarray,
-    nearby: np.ndarray,
-    nodes: int,
-    replicas: int,
-    kinds: int,
-) -> bool:
-    valid = True
-    for row in outcomes:
-        valid &= row.outcome <= OFFLOADED
-    for row in trades:
-        valid &= max(row.buyer, row.seller) < nodes and row.replica < replicas and row.task < kinds
-    for row in nearby:
-        valid &= row.replica < replicas and row.task < kinds
-    return valid
+def _in_range(fill: Fill, nodes: int, replicas: int, kinds: int) -> bool:
+    outcomes, trades, nearby = fill
+    limits = [
+        (outcomes["outcome"], OFFLOADED + 1),
+        (trades["buyer"], nodes),
+        (trades["seller"], nodes),
+    ]
+    for table in (trades, nearby):
+        limits += [(table["replica"], replicas), (table["task"], kinds)]
+    return all(column.max(initial=0) < limit for column, limit in limits)

@@ -1,32 +1,43 @@
-"""How this project compiles its loops."""
+"""Compiling the few loops that NumPy cannot express, or only much more slowly."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.cpython.unsafe import numbers
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_njit: Any = partial(numba.njit, cache=True, error_model="numpy", no_cfunc_wrapper=True)
-
-# The place of an integer's lowest set bit, in one instruction. For compiled code only.
-trailing_zeros: Callable[[Any], int] = cast(Any, numbers.trailing_zeros)
+_CONSTANT_TYPES = (int, float, str, bytes, tuple, np.dtype, np.generic)
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use and cache on disk. Indices are not checked: validate them first.
+    """Compile on first use, and keep the result on disk. Indices are not checked.
 
-    Prefer plain loops: copying into a slice, or indexing by an array, takes seconds to compile.
+    Keep to plain loops and do the rest outside: sorting, copying into a slice or indexing by an
+    array each take seconds to compile.
     """
-    return cast(Function, _njit(nogil=True)(function))
+    # numba names its cache file after the function, and discards it only when the function's own
+    # file changes. With the digest in the name, a change to anything imported starts a new file.
+    function.__qualname__ += f"_{_digest_of_imports(function)}"
+    try:
+        return cast(Function, numba.njit(function, cache=True, error_model="numpy", nogil=True))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return cast(Function, numba.njit(function, error_model="numpy", nogil=True))
 
 
-def inlined(function: Function) -> Function:
-    """For helpers of compiled loops that allocate nothing.
-
-    Otherwise each call counts references to every array it is given, which costs more than
-    most helpers do.
-    """
-    return cast(Function, _njit(forceinline=True, _nrt=False)(function))
+def _digest_of_imports(function: Callable[..., Any]) -> str:
+    """A digest of the constants and compiled functions that the function's module can name."""
+    digest = hashlib.sha256()
+    for name, value in sorted(function.__globals__.items()):
+        if name.startswith("__"):
+            continue
+        if isinstance(value, _CONSTANT_TYPES):
+            digest.update(f"{name}={value!r}".encode())
+        elif isinstance(value, np.ndarray):
+            digest.update(value.tobytes())
+        elif helper := getattr(value, "py_func", None):
+            digest.update(helper.__qualname__.encode() + inspect.getsource(helper).encode())
+    return digest.hexdigest()[:12]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium.spaces import Box
 
-from edgefed.base.compiled import compiled
 from edgefed.base.errors import InputError
 from edgefed.policies.averages import Averages
 from edgefed.policies.interface import Action, Site, View
@@ -48,9 +47,12 @@ class Encoder:
 
     def observe(self, view: View, out: np.ndarray) -> None:
         """Write into zeros of shape [replica, kinds, feature]."""
-        rate = self._request_rate.add(view.key, view.requests > 0)
-        columns = view.replica, view.task, view.requests, view.cached, view.copies, view.miss
-        _write_rows(*columns, rate, self._sizes, max(self._site.neighbours, 1), out)
+        requested = view.requests > 0
+        # Rounding can lift a mean of ones above one.
+        rate = self._request_rate.add(view.key, requested).clip(max=1)
+        copies = view.copies / max(self._site.neighbours, 1)
+        columns = requested, view.cached, copies, view.miss, rate, self._sizes[view.task]
+        out[view.replica, view.task] = np.column_stack(columns)
 
     def action(self, view: View, blocks: np.ndarray) -> Action:
         """The Action that `blocks` [replica, control, kinds] stand for."""
@@ -68,23 +70,3 @@ class Encoder:
             weights("cpu", catalogue.cycles),
             weights("link", catalogue.input_bits),
         )
-
-
-@compiled
-def _write_rows(
-    replica: np.ndarray,
-    task: np.ndarray,
-    requests: np.ndarray,
-    cached: np.ndarray,
-    copies: np.ndarray,
-    miss: np.ndarray,
-    rate: np.ndarray,
-    sizes: np.ndarray,
-    neighbours: int,
-    out: np.ndarray,
-) -> None:
-    for i in range(len(task)):
-        row = out[replica[i], task[i]]
-        row[0], row[1], row[2], row[3] = requests[i] > 0, cached[i], copies[i] / neighbours, miss[i]
-        row[4] = min(rate[i, 0], 1.0)  # rounding can lift a mean of ones above one
-        row[5], row[6], row[7] = sizes[task[i], 0], sizes[task[i], 1], sizes[task[i], 2]

@@ -9,8 +9,7 @@ import numpy as np
 
 from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, FEATURES, Encoder, spaces
-from edgefed.market.clearing import open_market
-from edgefed.market.fills import FillWriter
+from edgefed.market.exchange import Exchange
 from edgefed.node.measures import Meter, total
 from edgefed.node.node import open_nodes
 from edgefed.node.subarea import Subarea
@@ -50,7 +49,7 @@ class Episode:
         self._others = open_nodes(world, round_, sorted({*range(world.nodes)} - {*agents}))
         for other in self._others:
             other.begin(round_, {})
-        self._market, self._writer = open_market(world, replicas), FillWriter(kinds)
+        self._exchange = Exchange(world, replicas)
         self._observation_shape = replicas, len(agents), kinds, len(FEATURES)
         self._action_shape = replicas, len(agents), len(controls), kinds
 
@@ -74,8 +73,7 @@ class Episode:
             action = self._encoders[agent].action(view, blocks[:, agent])
             orders[subarea.site.node] = subarea.order(view, action)
             turns.append((subarea, view, action))
-        clearing = self._market.clear(self.slot, [orders[node] for node in range(len(orders))])
-        fills = self._writer.fills(clearing)
+        _, fills = self._exchange.clear(self.slot, orders)
         for other in self._others:
             other.settle(fills[other.index])
         self.slot += 1
@@ -130,8 +128,8 @@ class Arena:
         # A shallow copy keeps the drawn world and its price tables; only the streams change.
         world = copy.copy(self.world)
         vars(world)["scenario"] = self.world.scenario.changed(changes)
-        # A trace's requests are fixed, so there the seed chooses where its loop is entered.
-        first = (seed - self.world.scenario.seed) % 2**31 if world.scenario.trace.path else 0
+        # Where the requests are a fixed stream, the seed chooses where its loop is entered.
+        first = 0 if world.training_window is None else (seed - self.world.scenario.seed) % 2**31
         round_ = Round(1, "train", replicas, range(first, first + self._slots), first, 0)
         self._episode = Episode(world, round_, self.agents, self.controls)
         return self._episode.observe()

@@ -1,141 +1,105 @@
-"""The order book: a slot's rows sorted into what nodes can sell and what they lack.
+"""The order book: all nodes' rows of one slot, and the deal that the market finds for each."""
 
-Indices are unsigned, which spares the compiled loops a test for negative ones at every use.
-"""
-
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from edgefed.base.compiled import compiled
 from edgefed.contracts import FULL_Q
-from edgefed.market.messages import HIT, IDLE, OUTCOME, SHARED, TRADE
-from edgefed.world.topology import NOBODY
+from edgefed.market.messages import ORDER, OUTCOME, SHARED, TRADE, join_rows
+from edgefed.world.catalogue import Catalogue
 
-# A row that was requested and is not cached, and the deal that the market finds for it.
-WANT = np.dtype(
-    [
-        ("row", "u4"),
-        ("task", "u4"),
-        ("replica", "u2"),
-        ("buyer", "u2"),
-        ("q", "u2"),  # the buyer's own, for when it computes this task for another
-        ("seller_q", "u2"),
-        ("seller", "i8"),  # or NOBODY
-        ("candidates", "u8"),
-    ]
-)
+NO_ROW = -1
+
+# The other side of a row that was bought.
+DEAL = np.dtype([("seller", "i8"), ("seller_q", "i8"), ("candidates", "u8")])
 
 
-class Book(NamedTuple):
-    rows: np.ndarray  # ORDER
-    row_starts: np.ndarray  # [node, replica + 1]
-    outcomes: np.ndarray  # OUTCOME, row for row
-    wants: np.ndarray  # WANT, by replica, buyer and task
-    want_starts: np.ndarray  # [replica + 1]
+class Book:
+    def __init__(self, orders: Sequence[np.ndarray], replicas: int) -> None:
+        self.rows = join_rows(orders, ORDER)
+        self.node = np.arange(len(orders)).repeat([len(order) for order in orders])
+        self.task = self.rows["task"].astype(np.int64)
+        cache = self.node * replicas + self.rows["replica"]  # each node has one in each replica
+        bounds = np.arange(len(orders))[:, None] * replicas + np.arange(replicas + 1)
+        self.starts = cache.searchsorted(bounds)  # [node, replica + 1]
+        self.q = interest(self.rows["requests"], cache)
+        self.outcomes = np.zeros(len(self.rows), OUTCOME)
+        self.deals = np.zeros(len(self.rows), DEAL)
 
-
-class Copies(NamedTuple):
-    """The cached rows, by replica. Each is for sale."""
-
-    starts: np.ndarray  # [replica + 1]
-    cell: np.ndarray  # task × nodes + holder
-    result_bits: np.ndarray
-    q: np.ndarray
+    def trades(self, catalogue: Catalogue) -> np.ndarray:
+        """The deals as TRADE rows, sorted by seller, replica, buyer and task."""
+        bought = (self.outcomes["outcome"] >= SHARED).nonzero()[0]
+        # The sort is stable, and the rows already stand in order of buyer and task.
+        parties = self.rows["replica"][bought], self.deals["seller"][bought].astype(np.uint16)
+        trades = np.empty(len(bought), TRADE)
+        _write_trades(
+            bought[np.lexsort(parties)], self.rows, self.node, self.outcomes, self.deals,
+            catalogue.result_bits, catalogue.cycles, trades,
+        )  # fmt: skip
+        return trades
 
 
 @compiled
+def _write_trades(
+    bought: np.ndarray,
+    rows: np.ndarray,
+    node: np.ndarray,
+    outcomes: np.ndarray,
+    deals: np.ndarray,
+    result_bits: np.ndarray,
+    cycles: np.ndarray,
+    trades: np.ndarray,
+) -> None:
+    for place in range(len(bought)):
+        trade, i = trades[place], bought[place]
+        trade.kind, trade.price = outcomes[i].outcome, outcomes[i].price
+        trade.replica, trade.buyer, trade.task = rows[i].replica, node[i], rows[i].task
+        trade.seller, trade.q, trade.candidates = (
+            deals[i].seller,
+            deals[i].seller_q,
+            deals[i].candidates,
+        )
+        trade.size = result_bits[trade.task] if trade.kind == SHARED else cycles[trade.task]
+
+
+@compiled
+def enter_rows(row_of: np.ndarray, task: np.ndarray, starts: np.ndarray, replica: int) -> None:
+    """Enter one replica's rows in the lookup table `row_of` [task, node]."""
+    for node in range(len(starts)):
+        for i in range(starts[node, replica], starts[node, replica + 1]):
+            row_of[task[i], node] = i
+
+
+@compiled
+def erase_rows(row_of: np.ndarray, task: np.ndarray, starts: np.ndarray, replica: int) -> None:
+    for node in range(len(starts)):
+        for i in range(starts[node, replica], starts[node, replica + 1]):
+            row_of[task[i], node] = NO_ROW
+
+
+def interest(requests: np.ndarray, group: np.ndarray) -> np.ndarray:
+    """The q of Eqs. 2 and 6: each row's thousandths of its group's requests, rounded down."""
+    all_requests = np.bincount(group, requests).astype(np.int64)
+    return FULL_Q * requests.astype(np.int64) // np.maximum(all_requests, 1)[group]
+
+
+def find_rows(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The place of each wanted key among the rising `keys`, or NO_ROW."""
+    if not len(keys):
+        return np.full(wanted.shape, NO_ROW)
+    rows = np.searchsorted(keys, wanted)
+    return np.where(keys.take(rows, mode="clip") == wanted, rows, NO_ROW)
+
+
+def row_keys(table: np.ndarray) -> np.ndarray:
+    """One number for each row's replica and task, which rises along a valid order."""
+    return table["replica"].astype(np.int64) << 32 | table["task"]
+
+
 def is_valid_order(rows: np.ndarray, replicas: int, kinds: int) -> bool:
     """Whether rows from outside this process are safe to clear."""
-    previous = np.int64(-1)
-    for row in rows:
-        key = np.int64(row.replica) * kinds + np.int64(row.task)
-        if row.replica >= replicas or row.task >= kinds or key <= previous:
-            return False
-        if not 0 < row.link_weight < np.inf or not (row.cached or row.requests > 0):
-            return False
-        previous = key
-    return True
-
-
-@compiled
-def interest(requests: int, all_requests: int) -> int:
-    """The q of Eqs. 2 and 6: thousandths of a node's requests in this slot, rounded down."""
-    # Exact for counts under 2**43, and several times faster than dividing integers.
-    return int(FULL_Q * requests / max(all_requests, 1))
-
-
-def open_book(
-    rows: np.ndarray, lengths: np.ndarray, replicas: int, result_bits: np.ndarray
-) -> tuple[Book, Copies]:
-    """From the nodes' orders, which stand one after another and have these lengths."""
-    outcomes, wants = np.zeros(len(rows), OUTCOME), np.empty(len(rows), WANT)
-    row_starts, want_starts, *copies = _sort_rows(
-        rows, lengths, replicas, result_bits, outcomes, wants
-    )
-    return Book(rows, row_starts, outcomes, wants[: want_starts[-1]], want_starts), Copies(*copies)
-
-
-@compiled
-def _sort_rows(
-    rows: np.ndarray,
-    lengths: np.ndarray,
-    replicas: int,
-    result_bits: np.ndarray,
-    outcomes: np.ndarray,
-    wants: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    nodes = len(lengths)
-    row_starts, ends = np.empty((nodes, replicas + 1), np.uint32), np.cumsum(lengths)
-    for node in range(nodes):
-        row_starts[node, 0] = ends[node] - lengths[node]
-    want_starts, copy_starts = np.zeros(replicas + 1, np.uint32), np.zeros(replicas + 1, np.uint32)
-    cell, terms = np.empty(len(rows), np.uint64), np.empty((2, len(rows)), np.int64)
-    wanted = copies = np.uint64(0)
-    for replica in range(replicas):
-        for node in range(nodes):
-            end, all_requests = np.uint64(row_starts[node, replica]), 0
-            while np.int64(end) < ends[node] and rows[end].replica == replica:
-                all_requests += rows[end].requests
-                end += np.uint64(1)
-            row_starts[node, replica + 1] = end
-            for i in range(row_starts[node, replica], row_starts[node, replica + 1]):
-                # Each row goes on both lists and only one moves on: a branch would be a coin toss.
-                row, want = rows[i], wants[wanted]
-                task, q, cached = row.task, interest(row.requests, all_requests), row.cached
-                outcomes[i].outcome = HIT if row.requests else IDLE
-                want.row, want.task, want.replica, want.buyer, want.q = i, task, replica, node, q
-                cell[copies] = task * nodes + node
-                terms[0, copies], terms[1, copies] = result_bits[task], q
-                wanted, copies = wanted + np.uint64(not cached), copies + np.uint64(cached)
-        want_starts[replica + 1], copy_starts[replica + 1] = wanted, copies
-    return row_starts, want_starts, copy_starts, cell, terms[0, :copies], terms[1, :copies]
-
-
-@compiled
-def write_trades(
-    outcomes: np.ndarray,
-    wants: np.ndarray,
-    cycles: np.ndarray,
-    result_bits: np.ndarray,
-    balances: np.ndarray,
-) -> np.ndarray:
-    """List the wants' deals as TRADE rows, grouped by seller, and move the money."""
-    sales = np.zeros(balances.shape[1] + 1, np.int64)
-    for want in wants:
-        sales[want.seller + 1] += 1
-    sales[0] = 0  # wants with no seller
-    next_place = np.cumsum(sales)
-    trades: np.ndarray = np.empty(next_place[-1], TRADE)
-    for want in wants:
-        seller, replica, buyer, task = want.seller, want.replica, want.buyer, want.task
-        if seller > NOBODY:
-            kind, price = outcomes[want.row].outcome, outcomes[want.row].price
-            trade = trades[next_place[seller]]
-            next_place[seller] += 1
-            trade.replica, trade.buyer, trade.seller, trade.task = replica, buyer, seller, task
-            trade.kind, trade.size = kind, result_bits[task] if kind == SHARED else cycles[task]
-            trade.q, trade.price, trade.candidates = want.seller_q, price, want.candidates
-            balances[replica, buyer] -= price
-            balances[replica, seller] += price
-    return trades
+    keys, weight = row_keys(rows), rows["link_weight"]
+    in_range = (rows["replica"] < replicas) & (rows["task"] < kinds)
+    usable = (weight > 0) & (weight < np.inf) & (rows["cached"] | (rows["requests"] > 0))
+    return bool((in_range & usable).all() and (keys[1:] > keys[:-1]).all())

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.contracts import Contract
-from edgefed.market.book import open_book, write_trades
-from edgefed.market.messages import ORDER, join_rows
+from edgefed.market.book import NO_ROW, Book
+from edgefed.market.messages import ORDER
 from edgefed.market.offloading import Offloading
 from edgefed.market.sharing import share_results
 from edgefed.scenario.costs import Costs
@@ -52,24 +52,31 @@ class Market:
         self._lowest_balance = np.iinfo(np.int64).min if limit is None else -limit
         self._neighbours = _without(topology.neighbours, trading.refusing)
         self._offloading = Offloading(catalogue, topology.distance_m, cpu_hz, costs, contract)
-        # Zero between replicas. Pages that no slot touches are never allocated.
-        self._scratch = np.zeros((catalogue.kinds, len(cpu_hz)), np.uint32)
+        self._row_of = np.full((catalogue.kinds, len(cpu_hz)), NO_ROW, np.int32)
 
     def clear(self, slot: int, orders: Sequence[np.ndarray | None]) -> Clearing:
         """Clear one order for each node, or None for a node that is absent."""
         absent = [node for node, order in enumerate(orders) if order is None]
         neighbours = _without(self._neighbours, absent) if absent else self._neighbours
         tables = [_NO_ORDER if order is None else order for order in orders]
-        rows, lengths = join_rows(tables, ORDER), np.array([len(table) for table in tables])
-        book, copies = open_book(rows, lengths, len(self.balances), self._catalogue.result_bits)
+        book = Book(tables, len(self.balances))
 
-        prices = self._contract.share_price(copies.result_bits, copies.q)
-        has_credit = self.balances >= self._lowest_balance
-        has_orders = share_results(book, copies, prices, neighbours, has_credit, self._scratch)
-        if has_orders.any():
-            self._offloading.place_orders(slot, has_orders, book, neighbours, self._scratch)
-        trades = write_trades(book.outcomes, book.wants, *self._catalogue[1:], self.balances)
-        return Clearing(rows, book.row_starts, neighbours, book.outcomes, trades)
+        quotes = self._contract.share_price(self._catalogue.result_bits[book.task], book.q)
+        may_buy = self.balances >= self._lowest_balance
+        columns = book.rows, book.task, book.starts, book.q, book.outcomes, book.deals
+        if share_results(*columns, quotes, neighbours, may_buy, self._row_of):
+            self._offloading.place_orders(slot, book, neighbours, self._row_of)
+        trades = book.trades(self._catalogue)
+        transfer(self.balances, trades, "buyer", "seller")
+        return Clearing(book.rows, book.starts, neighbours, book.outcomes, trades)
+
+
+def transfer(balances: np.ndarray, trades: np.ndarray, payer: str, payee: str) -> None:
+    """Move each trade's price between two of its parties, in balances [replica, node]."""
+    first_account = trades["replica"].astype(np.int64) * balances.shape[1]
+    prices, accounts = trades["price"].copy(), balances.reshape(-1)
+    np.subtract.at(accounts, first_account + trades[payer], prices)
+    np.add.at(accounts, first_account + trades[payee], prices)
 
 
 def open_market(world: World, replicas: int) -> Market:

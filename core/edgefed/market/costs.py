@@ -27,16 +27,17 @@ def task_costs(
 ) -> TaskCosts:
     """Eqs. 3 to 5 for computed tasks, and Eqs. 7, 8 and 10 for offloaded ones."""
     assert len(outcomes) == len(cycles) == len(cpu_weight) == starts[-1]
-    powers_w = costs.compute_power_w, costs.transmit_power_w
-    weights = costs.time_weight, costs.energy_weight
-    limits = costs.deadline_s, costs.energy_limit_j
-    return TaskCosts(
-        *_task_costs(outcomes, starts, cycles, cpu_weight, cpu_hz, *powers_w, *weights, *limits)
-    )
+    delay_s, energy_j, cost = np.empty((3, len(outcomes)))
+    _fill_in_costs(
+        outcomes, starts, cycles, cpu_weight, cpu_hz, costs.compute_power_w, costs.transmit_power_w,
+        costs.time_weight, costs.energy_weight, delay_s, energy_j, cost,
+    )  # fmt: skip
+    late = (delay_s > costs.deadline_s) | (energy_j > costs.energy_limit_j)
+    return TaskCosts(delay_s, energy_j, cost, late)
 
 
 @compiled
-def _task_costs(
+def _fill_in_costs(
     outcomes: np.ndarray,
     starts: np.ndarray,
     cycles: np.ndarray,
@@ -46,12 +47,10 @@ def _task_costs(
     transmit_power_w: float,
     time_weight: float,
     energy_weight: float,
-    deadline_s: float,
-    energy_limit_j: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    rows = len(outcomes)
-    delay_s, energy_j, cost = np.empty(rows), np.empty(rows), np.empty(rows)
-    late = np.empty(rows, np.bool_)
+    delay_s: np.ndarray,
+    energy_j: np.ndarray,
+    cost: np.ndarray,
+) -> None:
     for replica in range(len(starts) - 1):
         all_weight = 0.0
         for i in range(starts[replica], starts[replica + 1]):
@@ -64,8 +63,5 @@ def _task_costs(
             else:
                 delay_s[i] = outcomes[i].transfer_s
                 energy_j[i] = transmit_power_w * delay_s[i]
-            cost[i] = (
-                outcomes[i].price / MICRO + time_weight * delay_s[i] + energy_weight * energy_j[i]
-            )
-            late[i] = delay_s[i] > deadline_s or energy_j[i] > energy_limit_j
-    return delay_s, energy_j, cost, late
+            price = outcomes[i].price / MICRO
+            cost[i] = price + time_weight * delay_s[i] + energy_weight * energy_j[i]

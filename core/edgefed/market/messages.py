@@ -72,3 +72,8 @@ class Fill(NamedTuple):
 def join_rows(tables: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
     """Concatenate tables. `np.concatenate` would spend longer comparing their fields."""
     return np.frombuffer(bytearray().join([table.view(np.uint8).data for table in tables]), dtype)
+
+
+def take_rows(table: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Pick rows of a table. As plain bytes they are copied whole, and not field by field."""
+    return table.view((np.void, table.itemsize)).take(places).view(table.dtype)

@@ -1,13 +1,12 @@
 """Steps 3 and 4 of a slot: buyers take turns to place their orders with idle neighbours."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from edgefed.base.compiled import compiled, inlined
+from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO, Contract
-from edgefed.market.book import Book
+from edgefed.market.book import NO_ROW, Book, enter_rows, erase_rows
 from edgefed.market.messages import COMPUTED, JOINED, OFFLOADED
 from edgefed.scenario.costs import Costs
 from edgefed.world.catalogue import Catalogue
@@ -23,125 +22,94 @@ class Offloading:
         costs: Costs,
         contract: Contract,
     ) -> None:
-        self._contract, self._cycles = contract, catalogue.cycles
-        base_price = contract.compute_price(catalogue.cycles, np.zeros(catalogue.kinds, np.int64))
-        self._tasks = catalogue.input_bits, catalogue.cycles, base_price
+        self._catalogue, self._costs, self._contract = catalogue, costs, contract
+        self._base_price = contract.compute_price(catalogue.cycles, np.zeros_like(catalogue.cycles))
         self._capacity_cycles = cpu_hz * costs.deadline_s
         signal_w = costs.transmit_power_w * costs.channel_gain_squared
         with np.errstate(divide="ignore"):
-            snr_hz = signal_w / (costs.noise_w_per_hz * distance_m)  # on a band of one hertz
-        self._radio = snr_hz, float(costs.bandwidth_hz), float(costs.per_transfer_s)
+            self._snr_hz = signal_w / (costs.noise_w_per_hz * distance_m)  # on a band of 1 Hz
 
     def place_orders(
-        self,
-        slot: int,
-        has_orders: np.ndarray,  # [replica]
-        book: Book,
-        neighbours: np.ndarray,
-        scratch: np.ndarray,  # [task, node], zero before and after
+        self, slot: int, book: Book, neighbours: np.ndarray, row_of: np.ndarray
     ) -> None:
-        """Settle each want that is marked OFFLOADED: it ends joined, offloaded or computed."""
-        # No neighbour caches an ordered task, so a seller's interest in it is among its wants.
-        wants = book.wants
-        quotes = self._contract.compute_price(
-            self._cycles.take(wants["task"]), wants["q"].astype(np.int64)
-        )
+        """Each row that is marked OFFLOADED ends joined, offloaded, or computed by its own node."""
+        nodes, replicas = book.starts.shape[0], book.starts.shape[1] - 1
+        outcome, replica = book.outcomes["outcome"], book.rows["replica"].astype(np.int64)
+        cycles, link = self._catalogue.cycles[book.task], replica * nodes + book.node
+        # Noted now, because an order that falls back home is computed too, but cannot be joined.
+        planned = outcome == COMPUTED
+        planned_cycles = np.bincount(link, planned * cycles, replicas * nodes)
+        spare_cycles = self._capacity_cycles - planned_cycles.reshape(replicas, nodes)
+
+        orders = (outcome == OFFLOADED).nonzero()[0]
+        orders = orders[np.lexsort(((book.node[orders] - slot) % nodes, replica[orders]))]
+        weight, link = book.rows["link_weight"][orders], link[orders]
+        band_hz = weight / np.bincount(link, weight)[link] * self._costs.bandwidth_hz
         _take_turns(
-            slot, has_orders, book.rows, book.outcomes, wants, book.want_starts, quotes,
-            self._tasks, self._radio, neighbours, self._capacity_cycles, scratch,
+            orders, replica[orders].searchsorted(np.arange(replicas + 1)), band_hz,
+            book.node, book.task, book.starts, book.q, book.outcomes, book.deals,
+            planned, cycles, self._contract.compute_price(cycles, book.q),
+            self._base_price, self._catalogue.input_bits,
+            neighbours, self._snr_hz, self._costs.per_transfer_s, spare_cycles, row_of,
         )  # fmt: skip
 
 
 @compiled
 def _take_turns(
-    slot: int,
-    has_orders: np.ndarray,
-    rows: np.ndarray,
+    orders: np.ndarray,  # rows, by replica and then in the order of turns
+    order_starts: np.ndarray,  # [replica + 1]
+    band_hz: np.ndarray,  # [order]: its share of its buyer's link
+    node: np.ndarray,  # the next six are a Book's
+    task: np.ndarray,
+    starts: np.ndarray,
+    q: np.ndarray,
     outcomes: np.ndarray,
-    wants: np.ndarray,
-    want_starts: np.ndarray,
-    quotes: np.ndarray,  # [want]: what its node would charge to compute that task
-    tasks: tuple,
-    radio: tuple,
-    neighbours: np.ndarray,
-    capacity_cycles: np.ndarray,
-    want_after: np.ndarray,  # [task, node]: one more than the node's want of the task, or zero
+    deals: np.ndarray,
+    planned: np.ndarray,  # [row]
+    cycles: np.ndarray,  # [row]
+    quotes: np.ndarray,  # [row]: what the row's node would charge to compute its task
+    base_price: np.ndarray,  # [task]: the same, from a node with no row for it
+    input_bits: np.ndarray,  # [task]
+    neighbours: np.ndarray,  # [buyer, place]
+    snr_hz: np.ndarray,  # [buyer, place]
+    cost_per_s: float,
+    spare_cycles: np.ndarray,  # [replica, node]
+    row_of: np.ndarray,  # [task, node], NO_ROW before and after
 ) -> None:
-    nodes, cycles = len(neighbours), tasks[1]
-    spare_cycles, ordered_weight = np.empty(nodes), np.empty(nodes)
-    planned = np.empty(len(wants), np.bool_)  # an order that falls back home cannot be joined
-    orders = np.empty(len(wants), np.int64)
-    for replica in range(len(has_orders)):
-        if not has_orders[replica]:
-            continue
-        for node in range(nodes):
-            spare_cycles[node], ordered_weight[node] = capacity_cycles[node], 0.0
-        count = first = 0
-        for w in range(want_starts[replica], want_starts[replica + 1]):
-            i, buyer, task = wants[w].row, wants[w].buyer, wants[w].task
-            want_after[task, buyer], planned[w] = w + 1, outcomes[i].outcome == COMPUTED
-            spare_cycles[buyer] -= planned[w] * cycles[task]
-            if outcomes[i].outcome == OFFLOADED:
-                ordered_weight[buyer] += rows[i].link_weight
-                orders[count], count = w, count + 1
-                first += buyer < slot % nodes
+    for replica in range(len(spare_cycles)):
+        enter_rows(row_of, task, starts, replica)
+        for order in range(order_starts[replica], order_starts[replica + 1]):
+            i, spare = orders[order], spare_cycles[replica]
+            buyer, outcome, deal = node[i], outcomes[i], deals[i]
+            sellers, all_spare_cycles = 0, 0.0
+            for seller in neighbours[buyer]:
+                if seller != NOBODY:
+                    sellers += 1
+                    all_spare_cycles += spare[seller]
 
-        for turn in range(count):
-            w = orders[(first + turn) % count]
-            link_share = rows[wants[w].row].link_weight / ordered_weight[wants[w].buyer]
-            _place_order(
-                wants[w], outcomes[wants[w].row], link_share, wants, quotes, planned,
-                tasks, radio, neighbours, spare_cycles, want_after,
-            )  # fmt: skip
+            outcome.outcome, lowest_cost = COMPUTED, np.inf
+            for place in range(neighbours.shape[1]):
+                seller = neighbours[buyer, place]
+                # Multiplying keeps the comparison with the neighbours' mean exact.
+                if seller == NOBODY or spare[seller] * sellers < all_spare_cycles:
+                    continue
+                deal.candidates |= np.uint64(1) << np.uint64(place)
+                own = row_of[task[i], seller]
+                if own != NO_ROW and planned[own]:
+                    kind, transfer_s = JOINED, 0.0
+                elif spare[seller] >= cycles[i]:
+                    band = band_hz[order]
+                    rate_bps = band * math.log2(1 + snr_hz[buyer, place] / band)  # Eq. 9
+                    kind, transfer_s = OFFLOADED, input_bits[task[i]] / rate_bps
+                else:
+                    continue
+                price = base_price[task[i]] if own == NO_ROW else quotes[own]
+                cost = price / MICRO + cost_per_s * transfer_s
+                if cost < lowest_cost:
+                    lowest_cost = cost
+                    outcome.outcome, outcome.price, outcome.transfer_s = kind, price, transfer_s
+                    deal.seller, deal.seller_q = seller, 0 if own == NO_ROW else q[own]
 
-        for w in range(want_starts[replica], want_starts[replica + 1]):
-            want_after[wants[w].task, wants[w].buyer] = 0
-
-
-@inlined
-def _place_order(
-    want: Any,  # a WANT
-    outcome: Any,  # its OUTCOME
-    link_share: float,
-    wants: np.ndarray,
-    quotes: np.ndarray,
-    planned: np.ndarray,
-    tasks: tuple,
-    radio: tuple,
-    neighbours: np.ndarray,
-    spare_cycles: np.ndarray,
-    want_after: np.ndarray,
-) -> None:
-    (input_bits, cycles, base_price), (snr_hz, bandwidth_hz, cost_per_s) = tasks, radio
-    buyer, task, sellers, all_spare_cycles = want.buyer, want.task, 0, 0.0
-    for place in range(neighbours.shape[1]):
-        seller = neighbours[buyer, place]
-        if seller > NOBODY:
-            sellers += 1
-            all_spare_cycles += spare_cycles[seller]
-
-    band_hz, lowest_cost = link_share * bandwidth_hz, np.inf
-    outcome.outcome, want.candidates = COMPUTED, 0
-    for place in range(neighbours.shape[1]):
-        seller = neighbours[buyer, place]
-        # Multiplying keeps the comparison with the mean exact.
-        if seller <= NOBODY or spare_cycles[seller] * sellers < all_spare_cycles:
-            continue
-        want.candidates |= np.uint64(1) << np.uint64(place)
-        own = np.int64(want_after[task, seller]) - 1
-        price = quotes[own] if own >= 0 else base_price[task]
-        if own >= 0 and planned[own]:
-            kind, transfer_s = JOINED, 0.0
-        elif spare_cycles[seller] >= cycles[task]:
-            rate_bps = band_hz * math.log2(1 + snr_hz[buyer, place] / band_hz)  # Eq. 9
-            kind, transfer_s = OFFLOADED, input_bits[task] / rate_bps
-        else:
-            continue
-        cost = price / MICRO + cost_per_s * transfer_s
-        if cost < lowest_cost:
-            lowest_cost = cost
-            outcome.outcome, outcome.price, outcome.transfer_s = kind, price, transfer_s
-            want.seller, want.seller_q = seller, wants[own].q if own >= 0 else 0
-
-    if outcome.outcome != JOINED:
-        spare_cycles[want.seller if outcome.outcome == OFFLOADED else buyer] -= cycles[task]
+            if outcome.outcome != JOINED:
+                spare[deal.seller if outcome.outcome == OFFLOADED else buyer] -= cycles[i]
+        erase_rows(row_of, task, starts, replica)

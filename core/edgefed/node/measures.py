@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, fields
 
 import numpy as np
 
-from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
 from edgefed.market.messages import OUTCOME_NAMES, Fill
 from edgefed.policies.interface import Result
@@ -74,45 +73,22 @@ class Meter:
         self.bought_from = np.zeros(nodes, np.int64)  # trades with each seller, in every slot
 
     def add(self, result: Result, fill: Fill, device_cost: float, measured: bool) -> None:
-        tally = self._tally
-        spent, earned = _count_trades(fill.trades, self._node, self.bought_from)
-        tally.spent_micro += spent
+        tally, trades = self._tally, fill.trades
+        bought, prices = trades["buyer"] == self._node, trades["price"]
+        earned = int(prices[trades["seller"] == self._node].sum())
+        self.bought_from += np.bincount(trades["seller"][bought], minlength=len(self.bought_from))
+        tally.spent_micro += int(prices[bought].sum())
         tally.earned_micro += earned
         if measured:
-            cost, reward, late = _count_tasks(
-                fill.outcomes,
-                result.late,
-                result.replica_cost,
-                result.reward,
-                self._outcomes,
-            )
+            self._outcomes += np.bincount(result.outcome, minlength=len(OUTCOME_NAMES))
             tally.node_slots += len(result.reward)
-            tally.cost += cost
+            tally.cost += float(result.replica_cost.sum())
             tally.device_cost += device_cost
-            tally.reward += reward
+            tally.reward += float(result.reward.sum())
             tally.income_micro += earned
-            tally.late += late
+            tally.late += int(result.late.sum())
 
     def tally(self) -> Tally:
         self._tally.outcomes = self._outcomes.tolist()
         self._tally.bought = int(self.bought_from.sum())
         return self._tally
-
-
-@compiled
-def _count_trades(trades: np.ndarray, node: int, bought_from: np.ndarray) -> tuple[int, int]:
-    spent, earned = 0, 0
-    for trade in trades:
-        bought_from[trade.seller] += trade.buyer == node
-        spent += trade.price * (trade.buyer == node)
-        earned += trade.price * (trade.seller == node)
-    return spent, earned
-
-
-@compiled
-def _count_tasks(
-    outcomes: np.ndarray, late: np.ndarray, cost: np.ndarray, reward: np.ndarray, counts: np.ndarray
-) -> tuple[float, float, int]:
-    for row in outcomes:
-        counts[row.outcome] += 1
-    return cost.sum(), reward.sum(), late.sum()

@@ -8,8 +8,7 @@ from edgefed.base.errors import InputError
 from edgefed.base.model import weights_for
 from edgefed.base.storage import Arrays
 from edgefed.federation.federation import Federation, RoundRecord
-from edgefed.market.clearing import open_market
-from edgefed.market.fills import FillWriter
+from edgefed.market.exchange import Exchange
 from edgefed.node.node import open_nodes
 from edgefed.policies import load_policy
 from edgefed.scenario import Scenario
@@ -29,7 +28,6 @@ class InlineRun:
     def __init__(self, world: World, model: Arrays) -> None:
         self.world = world
         self.federation = Federation(world.scenario, model)
-        self._writer = FillWriter(world.catalogue.kinds)
         self._open_phase()
 
     def rounds(self) -> Iterator[RoundRecord]:
@@ -40,9 +38,10 @@ class InlineRun:
             for node in self._nodes:
                 node.begin(round_, weights_for(node.index, self.federation.model))
             for slot in round_.slots:
-                clearing = self._market.clear(slot, [node.order(slot) for node in self._nodes])
-                for node, fill in zip(self._nodes, self._writer.fills(clearing), strict=True):
-                    node.settle(fill)
+                orders = {node.index: node.order(slot) for node in self._nodes}
+                _, fills = self._exchange.clear(slot, orders)
+                for node in self._nodes:
+                    node.settle(fills[node.index])
             yield self.federation.finish_round([node.finish() for node in self._nodes])
 
     def state(self) -> dict[str, Any]:
@@ -50,12 +49,12 @@ class InlineRun:
         return {
             "federation": self.federation.state(),
             "nodes": [node.state() for node in self._nodes],
-            "balances": self._market.balances,
+            "balances": self._exchange.market.balances,
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
         self.federation.load_state(state["federation"])
-        self._market.balances = state["balances"]
+        self._exchange.market.balances = state["balances"]
         for node, saved in zip(self._nodes, state["nodes"], strict=True):
             node.load_state(saved)
 
@@ -63,7 +62,7 @@ class InlineRun:
         round_ = self.federation.next_round
         self._phase = round_.phase
         self._nodes = open_nodes(self.world, round_, range(self.world.nodes))
-        self._market = open_market(self.world, round_.replicas)
+        self._exchange = Exchange(self.world, round_.replicas)
 
 
 def for_policy(world: World, policy: str | None = None, *, train: bool = True) -> World:
