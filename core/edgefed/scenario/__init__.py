@@ -22,8 +22,9 @@ from edgefed.base.settings import (
     validate,
 )
 from edgefed.scenario.access import Access
+from edgefed.scenario.changes import Daily, Flash, Mobility
 from edgefed.scenario.costs import Costs
-from edgefed.scenario.fields import Name
+from edgefed.scenario.fields import Name, unset_by
 from edgefed.scenario.limits import MAX_NODE_KINDS, MAX_ROWS, MAX_STATE_CELLS
 from edgefed.scenario.live import Function, FunctionName, Live
 from edgefed.scenario.migration import FORMAT_VERSION, is_stored, migrate
@@ -61,6 +62,9 @@ class Scenario(Settings):
     evaluation: Evaluation = Evaluation()
     runtime: Runtime = Runtime()
     access: Access | None = None  # without it, every request goes straight to its node
+    daily: Annotated[Daily | None, unset_by("none")] = None
+    flash: Annotated[Flash | None, unset_by("none")] = None
+    mobility: Annotated[Mobility | None, unset_by("none")] = None
     live: Live = Live()
     functions: dict[FunctionName, Function] = Field(default_factory=dict)  # that live nodes serve
     workload: dict[str, Any] = Field(default_factory=dict)  # checked by the chosen workload
@@ -72,6 +76,10 @@ class Scenario(Settings):
     def own_classes(self) -> list[tuple[str, str]]:
         """Each of the user's own ``module:Class`` names, with the dotted key that gives it."""
         return list(own_classes(self.model_dump()))
+
+    @property
+    def changes_over_time(self) -> bool:
+        return bool(self.daily or self.flash or self.mobility)
 
     @property
     def quorum(self) -> int:
@@ -89,6 +97,8 @@ class Scenario(Settings):
         check_nodes(self.nodes, nodes)
         if any(node >= nodes for node in self.market.refusing):
             raise ValueError(f"market.refusing may name only nodes 0 to {nodes - 1}.")
+        if self.flash:
+            self.flash.check(nodes, self.evaluation.slots)
         replicas = max(self.training.replicas, self.evaluation.replicas)
         users = self.network.users
         if replicas * (sum(users) if isinstance(users, list) else nodes * users) > MAX_ROWS:

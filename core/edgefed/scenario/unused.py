@@ -44,25 +44,27 @@ def _network(scenario: "Scenario") -> Iterator[Unused]:
 
 def _workload(scenario: "Scenario") -> Iterator[Unused]:
     name, is_log = scenario.tasks.workload, bool(scenario.trace.path)
-    if name == "zipf" and not is_log:
-        return
     source = "the log" if is_log else f"the workload '{name}'"
     reason = f"{source} decides the requests. Leave it out"
-    yield from _each(_ZIPF, reason)
     if is_log:
-        yield Unused("tasks.workload", reason)
+        yield from _each(("tasks.workload", "workload", "daily", "flash", "mobility"), reason)
         yield from _each(
             ("evaluation.slots", "evaluation.measured_share"),
             "the whole log is replayed. To measure another part of it, set trace.training_share",
             recorded=True,
         )
+    if is_log or name != "zipf":
+        yield from _each(_ZIPF, reason)
     if is_log or name == "iot":  # a user's own workload may read these two
         yield Unused("tasks.kinds", reason, recorded=True)
         if scenario.access is None:  # otherwise it is the number of devices
             yield Unused("network.users", reason)
-    if scenario.evaluation.replicas != 1:
-        reason = f"{source} is one stream of requests, which is evaluated once. Leave it out"
+    is_stream = is_log or name != "zipf" or scenario.changes_over_time
+    if is_stream and scenario.evaluation.replicas != 1:
+        reason = "these requests are one stream, which is evaluated once. Leave it out"
         yield Unused("evaluation.replicas", reason, recorded=True)
+    if scenario.network.nodes == 1:
+        yield Unused("mobility", "there is no other node to visit. Raise network.nodes")
 
 
 def _drift(scenario: "Scenario") -> Iterator[Unused]:

@@ -27,8 +27,6 @@ class DeviceDemand(Demand):
 
     def __init__(self, requests: Demand, world: World, node: int, phase: Phase) -> None:
         scenario, access = world.scenario, _access(world)
-        if isinstance(requests, DeviceDemand):
-            requests = requests._requests
         self._requests, self._world, self._size = requests, world, access.group_size
         self._labels = "fading", phase, node
         self._constants = _constants(access, float(world.cpu_hz[node]))

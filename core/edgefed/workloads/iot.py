@@ -11,12 +11,8 @@ from edgefed.base.seeds import generator
 from edgefed.base.settings import Settings
 from edgefed.scenario import Scenario
 from edgefed.scenario.fields import Share, SpreadRange
-from edgefed.scenario.limits import MAX_KINDS
-from edgefed.scenario.schedule import schedule_round
-from edgefed.workloads.interface import Workload
-from edgefed.workloads.streams import split_by_node
-from edgefed.world import DemandTraits, World
-from edgefed.world.catalogue import draw_catalogue
+from edgefed.scenario.limits import MAX_FAMILIES, MAX_KINDS, MAX_NODE_KINDS
+from edgefed.workloads.interface import Requests, Workload
 
 LEAD_IN_SLOTS = 300  # pass before the first slot, so that it finds tasks of every age
 ECHO_SPREAD_SLOTS = 2.0
@@ -27,7 +23,7 @@ class Pattern(IntEnum):
 
 
 class IotOptions(Settings):
-    families: int = Field(2000, ge=1, le=100_000)
+    families: int = Field(2000, ge=1, le=MAX_FAMILIES)
     family_skew: float = Field(0.5, ge=0, le=10)
     alpha: float = Field(1.0, ge=1e-3, le=1e6)  # of the Dirichlet; lower makes nodes less alike
     new_tasks: float = Field(3.0, gt=0, le=1e5)  # for each node and slot
@@ -61,65 +57,37 @@ class Families(NamedTuple):
     repeats: np.ndarray
 
 
-class Generation(NamedTuple):
-    """The tasks that are born in some slots, and all their requests."""
-
-    family: np.ndarray  # [task]
-    slot: np.ndarray  # [request], like the rest
-    node: np.ndarray
-    task: np.ndarray
-
-
 class Iot(Workload):
     Options = IotOptions
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        self.families = draw_families(
-            self.options, scenario.network.nodes, generator(scenario.seed, "families")
-        )
+        nodes, self.family_count = scenario.network.nodes, self.options.families
+        if nodes * self.options.families > MAX_NODE_KINDS:
+            raise InputError(f"Keep network.nodes × workload.families within {MAX_NODE_KINDS:,}.")
+        self.families = draw_families(self.options, nodes, generator(scenario.seed, "families"))
 
-    def build(self) -> World:
-        scenario, training = self.scenario, self.scenario.training
-        measured_from = schedule_round(scenario, training.rounds + 1).first_measured_slot
-        training_slots = max(training.rounds * training.slots_per_round, 1)
-        window = range(min(measured_from - training_slots, 0), measured_from)
-        slots = range(window.start, scenario.evaluation.slots)
-        if (
-            self.options.new_tasks * scenario.network.nodes * (len(slots) + LEAD_IN_SLOTS)
-            > MAX_KINDS
-        ):
+    def requests(self, slots: range, rng: np.random.Generator) -> Requests:
+        scenario, options = self.scenario, self.options
+        first_birth, end = slots.start - LEAD_IN_SLOTS, scenario.evaluation.slots
+        if options.new_tasks * scenario.network.nodes * (end - first_birth) > MAX_KINDS:
             raise InputError(
-                f"{len(slots):,} slots of iot would hold over {MAX_KINDS:,} tasks. "
+                f"{end - slots.start:,} slots of iot would hold over {MAX_KINDS:,} tasks. "
                 "Lower training.rounds, evaluation.slots or workload.new_tasks."
             )
-        generations = [self._generation(range(-LEAD_IN_SLOTS, slots.stop))]
-        tasks = len(generations[0].family)
-        for stop in range(-LEAD_IN_SLOTS, slots.start - LEAD_IN_SLOTS, -LEAD_IN_SLOTS):
-            family, slot, node, task = self._generation(range(stop - LEAD_IN_SLOTS, stop))
-            early = slot < 0  # longer training must not add requests to the evaluation
-            generations.append(Generation(family, slot[early], node[early], task[early] + tasks))
-            tasks += len(family)
-        family, slot, node, task = map(np.concatenate, zip(*generations, strict=True))
-        order = np.argsort(slot, kind="stable")
-        order = order[(slot[order] >= slots.start) & (slot[order] < slots.stop)]
-        demands = split_by_node(slot[order], node[order], task[order], scenario.network.nodes)
-        uniforms = generator(scenario.seed, "sizes").random((tasks, 3)).T
-        return World(
-            scenario.resolved({"tasks.kinds": tasks, "evaluation.replicas": 1}),
-            draw_catalogue(scenario.tasks, uniforms),
-            self.positions_m,
-            np.empty(0, np.int64),
-            demands,
-            family,
-            self.options.families,
-            DemandTraits(len(window) if training.replicas > 1 else None),
-            window,
-        )
-
-    def _generation(self, born: range) -> Generation:
-        rng = generator(self.scenario.seed, "tasks", -born.start)
-        return draw_generation(self.families, self.options, born, rng)
+        # Each span of births has its own generator, so both calls agree on the tasks that they
+        # share, and longer training only adds spans at the start.
+        stops = range(-LEAD_IN_SLOTS, first_birth, -LEAD_IN_SLOTS)
+        spans = [range(-LEAD_IN_SLOTS, end), *(range(at - LEAD_IN_SLOTS, at) for at in stops)]
+        parts = []
+        for index, born in enumerate(spans):
+            span_rng = generator(scenario.seed, "tasks", -born.start)
+            slot, node, task, family = draw_tasks(self.families, options, born, span_rng)
+            wanted = (slot >= slots.start) & (slot < slots.stop)
+            parts.append(np.stack([slot, node, task + (index << 32), family])[:, wanted])
+        slot, node, task, family = np.concatenate(parts, axis=1)
+        # An application at a node is one user, so its patterns move together.
+        return Requests(slot, node, task, user=family, family=family)
 
 
 def draw_families(options: IotOptions, nodes: int, rng: np.random.Generator) -> Families:
@@ -143,9 +111,10 @@ def draw_families(options: IotOptions, nodes: int, rng: np.random.Generator) -> 
     )
 
 
-def draw_generation(
+def draw_tasks(
     families: Families, options: IotOptions, born: range, rng: np.random.Generator
-) -> Generation:
+) -> tuple[np.ndarray, ...]:
+    """The slot, node, task and family of every request for the tasks born in these slots."""
     nodes, count = families.preference.shape
     births = rng.poisson(options.new_tasks, len(born) * nodes)
     age, home = np.divmod(np.repeat(np.arange(len(births)), births), nodes)
@@ -161,7 +130,7 @@ def draw_generation(
     )
     task = np.concatenate([np.arange(len(family)), later])
     arrival = rng.permutation(len(task))  # the order within a slot
-    return Generation(family, slot[arrival], node[arrival], task[arrival])
+    return slot[arrival], node[arrival], task[arrival], family[task[arrival]]
 
 
 def _later_requests(

@@ -1,7 +1,7 @@
 """What a node's users ask for in each slot, worked out from the world's arrays."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,12 +27,6 @@ class Demand(ABC):
 
     @abstractmethod
     def draw(self, slot: int) -> Arrivals: ...
-
-    def state(self) -> dict[str, Any]:
-        return {}
-
-    def load_state(self, state: dict[str, Any]) -> None:  # noqa: B027
-        pass
 
 
 class PreferenceDemand(Demand):
@@ -64,10 +58,9 @@ class PreferenceDemand(Demand):
         self._batch_slots = range(
             first_slot, first_slot + _REQUESTS_PER_BATCH // (requests + 1) + 1
         )
-        slot_keys = _mix(self._key ^ _mix(np.array(self._batch_slots, np.uint64)))
-        hashes = _mix(slot_keys[:, None] ^ _mix(np.arange(requests, dtype=np.uint64)))
-        uniforms = (hashes >> np.uint64(11)) * 2.0**-53
-        self._batch = np.searchsorted(self._cumulative, uniforms, side="right")
+        slot_keys = hash_uint64(self._key ^ hash_uint64(np.array(self._batch_slots, np.uint64)))
+        hashes = hash_uint64(slot_keys[:, None] ^ hash_uint64(np.arange(requests, dtype=np.uint64)))
+        self._batch = np.searchsorted(self._cumulative, to_uniform(hashes), side="right")
 
     def _drifted(self, epoch: int) -> np.ndarray:
         kinds = len(self._task_of_column)
@@ -100,9 +93,14 @@ class ReplayedDemand(Demand):
         return Arrivals(starts, self._tasks[rows].astype(np.int64))
 
 
-def _mix(x: np.ndarray) -> np.ndarray:
-    """SplitMix64's hash of each uint64."""
+def hash_uint64(x: np.ndarray) -> np.ndarray:
+    """SplitMix64, on each element."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
+
+
+def to_uniform(hashes: np.ndarray) -> np.ndarray:
+    """Numbers in [0, 1), from the 53 highest bits."""
+    return (hashes >> np.uint64(11)) * 2.0**-53

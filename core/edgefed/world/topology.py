@@ -28,7 +28,16 @@ def ring_topology(sellers: Sequence[Iterable[int]], distance_m: np.ndarray) -> T
 
 def nearest_topology(positions_m: np.ndarray, count: int | None, min_distance_m: float) -> Topology:
     """Each node buys from its `count` nearest, or from every other if that is None."""
+    distance_m = np.maximum(_distances_m(positions_m), min_distance_m)
+    return ring_topology(nearest_nodes(positions_m)[:, :count].tolist(), distance_m)
+
+
+def nearest_nodes(positions_m: np.ndarray) -> np.ndarray:
+    """For each node, all the others from the nearest to the farthest."""
+    return np.argsort(_distances_m(positions_m), axis=1, kind="stable")[:, :-1]
+
+
+def _distances_m(positions_m: np.ndarray) -> np.ndarray:
     distance_m = np.linalg.norm(positions_m[:, None] - positions_m[None], axis=-1)
-    np.fill_diagonal(distance_m, np.inf)
-    others = np.argsort(distance_m, axis=1, kind="stable")[:, :-1]
-    return ring_topology(others[:, :count].tolist(), np.maximum(distance_m, min_distance_m))
+    np.fill_diagonal(distance_m, np.inf)  # so that a node is the farthest from itself
+    return distance_m

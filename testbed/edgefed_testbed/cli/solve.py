@@ -10,7 +10,7 @@ import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.cli.terminal import printable
+from edgefed_testbed.cli.terminal import print_json, printable
 
 if TYPE_CHECKING:
     from edgefed import Solution
@@ -43,9 +43,7 @@ def solve(
         # A misspelt group or beta, or a constant given as a column, would change the answer.
         print(f"Columns not used: {', '.join(map(repr, unused)):.400}.", file=sys.stderr)
     if as_json:
-        from pydantic_core import to_json  # several times faster than json at writing floats
-
-        sys.stdout.buffer.write(to_json(_document(solution), inf_nan_mode="null") + b"\n")
+        print_json(_document(solution))
     elif as_csv:
         from edgefed.tables.writer import columns_csv_text
 

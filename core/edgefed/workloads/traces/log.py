@@ -10,15 +10,11 @@ import numpy as np
 
 from edgefed.base.compiled import compiled
 from edgefed.base.errors import InputError
-from edgefed.scenario.limits import MAX_KINDS
+from edgefed.scenario.limits import MAX_CYCLES, MAX_KINDS, MAX_REQUESTS, MAX_SIZE_BITS
 from edgefed.scenario.trace import Trace
 from edgefed.tables.columns import fold
 from edgefed.tables.reader import Column, Table, open_table
 from edgefed.workloads.traces.numbering import UNKNOWN, number_keys
-
-MAX_REQUESTS = 200_000_000
-MAX_SIZE_BITS = 10**11
-MAX_CYCLES = 10**13
 
 # fmt: off
 COLUMNS = (

@@ -8,52 +8,51 @@ import numpy as np
 from edgefed.base.errors import InputError
 from edgefed.base.seeds import generator
 from edgefed.scenario import Scenario
+from edgefed.scenario.limits import MAX_SLOTS
 from edgefed.scenario.trace import Trace
-from edgefed.workloads.interface import Workload
+from edgefed.workloads.changes import Stream
 from edgefed.workloads.streams import split_by_node
 from edgefed.workloads.traces.log import Log, read_log
 from edgefed.workloads.traces.numbering import UNKNOWN
 from edgefed.world import DemandTraits, World
 from edgefed.world.catalogue import Catalogue, draw_catalogue
+from edgefed.world.demand import to_uniform
 
-MAX_SLOTS = 10**7
 
-
-class LogReplay(Workload):
-    def build(self) -> World:
-        scenario, trace = self.scenario, self.scenario.trace
-        log = read_log(trace)
-        slot_of_request = cut_slots(log, trace)
-        slots = int(slot_of_request[-1]) + 1
-        if slots < 2:
-            raise InputError(
-                f"The {log.requests:,} requests of {log.path} fill one slot, but training and "
-                f"evaluation each need one. Lower trace.slot_{'s' if trace.slot_s else 'requests'}."
-            )
-        window = range(trace.training_slots(slots))
-        resolved = scenario.resolved(
-            {
-                "tasks.kinds": len(log.objects.names),
-                "evaluation.replicas": 1,
-                "evaluation.slots": slots,
-                "evaluation.measured_share": 1 - len(window) / slots,
-            }
+def log_world(scenario: Scenario, positions_m: np.ndarray, site_names: Sequence[str]) -> World:
+    trace = scenario.trace
+    log = read_log(trace)
+    slot_of_request = cut_slots(log, trace)
+    slots = int(slot_of_request[-1]) + 1
+    if slots < 2:
+        raise InputError(
+            f"The {log.requests:,} requests of {log.path} fill one slot, but training and "
+            f"evaluation each need one. Lower trace.slot_{'s' if trace.slot_s else 'requests'}."
         )
-        node_of_request = assign_nodes(log, scenario, self.site_names)
-        return World(
-            resolved,
-            size_objects(log, scenario),
-            self.positions_m,
-            np.empty(0, np.int64),
-            split_by_node(
-                slot_of_request, node_of_request, log.objects.codes, scenario.network.nodes
-            ),
-            log.families,
-            int(log.families.max()) + 1,
-            DemandTraits(repeats_every_slots=len(window)),
-            window,
-            log.objects.names.tolist(),
-        )
+    window = range(trace.training_slots(slots))
+    resolved = scenario.resolved(
+        {
+            "tasks.kinds": len(log.objects.names),
+            "evaluation.replicas": 1,
+            "evaluation.slots": slots,
+            "evaluation.measured_share": 1 - len(window) / slots,
+        }
+    )
+    node_of_request = assign_nodes(log, scenario, site_names)
+    return World(
+        resolved,
+        size_objects(log, scenario),
+        positions_m,
+        np.empty(0, np.int64),
+        split_by_node(
+            Stream(slot_of_request, node_of_request, log.objects.codes), scenario.network.nodes
+        ),
+        log.families,
+        int(log.families.max()) + 1,
+        DemandTraits(repeats_every_slots=len(window)),
+        window,
+        log.objects.names.tolist(),
+    )
 
 
 def cut_slots(log: Log, trace: Trace) -> np.ndarray:  # int32 [request], never falling
@@ -94,7 +93,7 @@ def assign_nodes(log: Log, scenario: Scenario, site_names: Sequence[str] = ()) -
 def size_objects(log: Log, scenario: Scenario) -> Catalogue:
     """Sizes from the log. Those that it lacks depend only on the seed and the object's name."""
     odd = generator(scenario.seed, "sizes").integers(2**64, size=(3, 1), dtype=np.uint64) | 1
-    drawn = draw_catalogue(scenario.tasks, (log.objects.hashes * odd >> np.uint64(11)) * 2.0**-53)
+    drawn = draw_catalogue(scenario.tasks, to_uniform(log.objects.hashes * odd))
 
     def logged_or(name: str, fallback: np.ndarray) -> np.ndarray:
         logged = log.sizes.get(name, np.nan)
