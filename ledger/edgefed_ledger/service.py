@@ -12,8 +12,8 @@ import grpc
 
 from edgefed.base.errors import EdgefedError
 from edgefed.contracts import Contract
-from edgefed_ledger.entries import Batch
-from edgefed_ledger.ledger import Ledger
+from edgefed_ledger.trades.entries import Batch
+from edgefed_ledger.trades.ledger import Ledger
 from edgefed_protocol.identity.keys import CLOUD, Keys, load_keys
 from edgefed_protocol.identity.tls import SERVER_OPTIONS, listen, peer_name
 from edgefed_protocol.log.genesis import Genesis
@@ -48,7 +48,7 @@ async def _serve(
     ledger_pb2_grpc.add_LedgerServicer_to_server(_Servicer(ledger), server)
     port = listen(server, address, keys)
     await server.start()
-    _log.info("Listening on port %d with %d entries", port, ledger.books.frontier.size)
+    _log.info("Listening on port %d with %d entries", port, ledger.chain.size)
     if on_ready:
         on_ready(port)
     await stop.wait()

@@ -12,8 +12,8 @@ from edgefed.runs.files import RunFiles
 from edgefed.scenario import load_scenario
 from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
-from edgefed_ledger.entries import Batch
-from edgefed_ledger.ledger import Ledger
+from edgefed_ledger.trades.entries import Batch
+from edgefed_ledger.trades.ledger import Ledger
 from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.identity.keys import LEDGER, load_keys, make_keys, node_name
 from edgefed_protocol.log import records

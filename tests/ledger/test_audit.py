@@ -12,8 +12,8 @@ import pytest
 
 from edgefed.base.errors import EdgefedError, InputError
 from edgefed_ledger.audit import audit_run
-from edgefed_ledger.entries import blocks_root
-from edgefed_ledger.reader import open_reader
+from edgefed_ledger.trades.entries import blocks_root
+from edgefed_ledger.trades.reader import open_reader
 from edgefed_protocol.log import merkle, records
 from edgefed_protocol.log.checkpoint import sign_checkpoint
 from edgefed_protocol.log.records import LedgerError
@@ -212,7 +212,7 @@ def test_changing_any_byte_of_any_field_fails_the_audit(tmp_path):
     rig, rng = Rig(tmp_path, **small), random.Random(0)
     with rig.ledger() as ledger:
         ledger.open_attempt(1, 0)
-        assert ledger.commit([rig.batch(silent=[0]), rig.batch()])[0].void_trades
+        assert ledger.commit([rig.batch(silent=[0]), rig.batch()])[0].marks
         rig.cosign(ledger, [1])
         ledger.open_attempt(2, 1)
     shutil.rmtree(rig.folder / "checkpoints")

@@ -15,7 +15,7 @@ import pytest
 from typer.testing import CliRunner
 
 from edgefed.base.errors import InputError, RunError
-from edgefed_ledger import export
+from edgefed_ledger.trades import export
 from edgefed_testbed.cli import app
 from ledger.rig import Rig
 from paths import ROOT

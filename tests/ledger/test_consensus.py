@@ -6,8 +6,9 @@ import pytest
 from edgefed.base.errors import InputError
 from edgefed.market.messages import JOINED, OFFLOADED, SHARED
 from edgefed_ledger.audit import audit_run
-from edgefed_ledger.books import Books
-from edgefed_ledger.reader import open_reader
+from edgefed_ledger.log.chain import Chain
+from edgefed_ledger.trades.books import Books
+from edgefed_ledger.trades.reader import open_reader
 from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.log import records
 from edgefed_protocol.log.records import LedgerError
@@ -25,7 +26,7 @@ def stored_marks(rig, slot):
 
 
 def marks_of(rig, batch):
-    books = Books(rig.genesis, rig.world.contract)
+    books = Books(rig.genesis, rig.world.contract, Chain(rig.genesis.id))
     books.open_attempt(1, 0, None)
     return books.settle(batch).vote.marks
 
@@ -48,7 +49,7 @@ def test_an_honest_market_has_no_void_trade_and_the_brokers_balances(tmp_path, p
         ledger.open_attempt(1, 0)
         for _ in range(4 * ROUND_SLOTS):
             batch = rig.batch(absent=rng.choice(7, rng.integers(3), replace=False).tolist())
-            assert ledger.commit([batch])[0].void_trades == 0
+            assert not ledger.commit([batch])[0].marks
             accounts[batch.phase] = rig.market.balances
     audit = audit_run(rig.folder)
     assert audit.trades > 100

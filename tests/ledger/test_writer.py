@@ -7,9 +7,9 @@ import pytest
 
 from edgefed.base.errors import InputError, RunError
 from edgefed.contracts import FlatContract
-from edgefed_ledger import rules
 from edgefed_ledger.audit import audit_run
-from edgefed_ledger.ledger import Ledger
+from edgefed_ledger.trades import rules
+from edgefed_ledger.trades.ledger import Ledger
 from edgefed_protocol.log import records
 from edgefed_protocol.log.records import LedgerError
 from ledger.rig import Rig
@@ -68,7 +68,7 @@ def test_a_repeat_gets_its_first_answer_even_after_a_restart_and_a_reversal(rig)
         ledger.open_attempt(2, 0)
         ledger.open_attempt(2, 0)
         assert [first] == [again] == ledger.commit([batch])
-        assert (ledger.books.frontier.size, ledger.books.accounts.any()) == (3, False)
+        assert (ledger.chain.size, ledger.books.accounts.any()) == (3, False)
 
 
 def test_random_reversals_leave_the_sum_of_the_standing_slots(tmp_path):

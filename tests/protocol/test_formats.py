@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefed.base.errors import InputError
-from edgefed_ledger.books import Books
-from edgefed_ledger.reader import open_reader
-from edgefed_ledger.receipts import check_receipt, make_receipt
+from edgefed_ledger.log.chain import Chain
+from edgefed_ledger.trades.books import Books
+from edgefed_ledger.trades.reader import open_reader
+from edgefed_ledger.trades.receipts import check_receipt, make_receipt
 from edgefed_protocol.log import notes, records
 from edgefed_protocol.log.checkpoint import open_checkpoint
 from edgefed_protocol.log.genesis import Genesis
@@ -27,7 +28,7 @@ def rig(tmp_path_factory):
     rig = Rig(tmp_path_factory.mktemp("formats"))
     (rig.first,) = rig.record(1)
     with open_reader(rig.path) as reader:
-        rig.entry, rig.checkpoint = reader.store.entry(1), reader.head.cosigned[3]
+        rig.entry, rig.checkpoint = next(reader.slots()).entry, reader.head.cosigned[3]
         rig.receipt = make_receipt(reader, 0, 17).encode()
     return rig
 
@@ -126,7 +127,7 @@ def test_no_edit_makes_a_checkpoint_say_something_else(rig, changes):
 @settings(max_examples=500)
 @given(st.sampled_from(["trades", "trades", "endorsements", "present"]), edits)
 def test_no_edit_of_a_batch_gets_a_new_trade_paid(rig, field, changes):
-    books = Books(rig.genesis, rig.world.contract)
+    books = Books(rig.genesis, rig.world.contract, Chain(rig.genesis.id))
     books.open_attempt(1, 0, None)
     batch = rig.first._replace(**{field: edited(getattr(rig.first, field), changes)})
     with contextlib.suppress(LedgerError):

@@ -90,7 +90,7 @@ def encode_present(present: Iterable[int], nodes: int) -> bytes:
 def decode_present(bitmap: bytes, nodes: int) -> np.ndarray:
     if len(bitmap) != _bitmap_bytes(nodes) or int.from_bytes(bitmap) >> nodes:
         raise LedgerError(f"its list of nodes present does not fit {nodes} nodes")
-    return np.unpackbits(np.frombuffer(bitmap[::-1], np.uint8), count=nodes, bitorder="little")
+    return np.unpackbits(np.frombuffer(bitmap[::-1], np.uint8), count=nodes, bitorder="little") > 0
 
 
 def endorsed_message(

@@ -11,7 +11,7 @@ from edgefed_testbed.cli.ledger.options import Source
 from edgefed_testbed.cli.options import AsJson
 
 if TYPE_CHECKING:
-    from edgefed_ledger.findings import Audit
+    from edgefed_ledger.trades.findings import Audit
 
 _MONEY = ["spent", "earned", "balance"]
 _GAINS = ["cost", "income", "alone_cost", "net_gain"]

@@ -40,8 +40,8 @@ def export(
     slots = _slot_range(slot)
 
     from edgefed.market.messages import OUTCOME_NAMES
-    from edgefed_ledger.export import Selection, export_trades
-    from edgefed_ledger.reader import open_reader
+    from edgefed_ledger.trades.export import Selection, export_trades
+    from edgefed_ledger.trades.reader import open_reader
 
     selection = Selection(node or (), slots, [OUTCOME_NAMES.index(each) for each in kind or ()])
     with (

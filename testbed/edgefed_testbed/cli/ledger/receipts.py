@@ -24,8 +24,8 @@ def prove(
 ) -> None:
     """Write a receipt for one trade, which `check` verifies with only the public keys."""
     from edgefed.base.storage import write_atomically
-    from edgefed_ledger.reader import open_reader
-    from edgefed_ledger.receipts import check_receipt, make_receipt
+    from edgefed_ledger.trades.reader import open_reader
+    from edgefed_ledger.trades.receipts import check_receipt, make_receipt
 
     with open_reader(source) as reader:
         receipt = make_receipt(reader, slot, trade).encode()
@@ -45,7 +45,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Verify a receipt without the ledger."""
-    from edgefed_ledger.receipts import MAX_RECEIPT_BYTES, check_receipt
+    from edgefed_ledger.trades.receipts import MAX_RECEIPT_BYTES, check_receipt
     from edgefed_protocol.log.genesis import load_genesis
 
     if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:

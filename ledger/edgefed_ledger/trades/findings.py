@@ -7,7 +7,7 @@ import numpy as np
 
 from edgefed.contracts import MICRO
 from edgefed.scenario.schedule import Phase
-from edgefed_ledger.books import Settlement
+from edgefed_ledger.trades.books import Settlement
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES
 from edgefed_protocol.log.records import MARK_NAMES, PAID, RECORD, Header
 

@@ -1,19 +1,27 @@
-"""The ledger's state machine: the service runs it to write entries, the auditor to check them."""
+"""The trades' state machine: the service runs it to write entries, the auditor to check them."""
 
 import hashlib
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from edgefed.base.errors import InputError
 from edgefed.contracts import Contract
-from edgefed.market.fills import trades_by_party
 from edgefed.market.messages import SHARED
-from edgefed_ledger import rules
-from edgefed_ledger.entries import Batch, Entry, Opening, blocks_root, standing_slots, unseal
+from edgefed.market.vote import (
+    ENDORSES,
+    QUOTES_LOWER,
+    REJECTS,
+    SILENT,
+    mark_trades,
+    trades_by_party,
+)
+from edgefed_ledger.log.chain import Chain
+from edgefed_ledger.log.store import Store
+from edgefed_ledger.trades import rules
+from edgefed_ledger.trades.entries import Batch, Entry, Opening, blocks_root, standing_slots, unseal
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES, is_signed
-from edgefed_protocol.log import merkle, records
+from edgefed_protocol.log import records
 from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.log.records import LOWER_QUOTE, PAID, RECORD, REJECTION, Header, LedgerError
 
@@ -46,16 +54,15 @@ def no_accounts(genesis: Genesis) -> np.ndarray:
 
 
 class Books:
-    """After an error they may be half changed: load them again."""
+    """An error may leave them half changed, so make new ones after it."""
 
-    def __init__(self, genesis: Genesis, contract: Contract) -> None:
-        self.genesis, self._contract = genesis, contract
+    def __init__(self, genesis: Genesis, contract: Contract, chain: Chain) -> None:
+        self.genesis, self._contract, self._chain = genesis, contract, chain
+        self._candidate_bits = rules.candidate_bits(genesis.neighbours)
         limit = genesis.terms.credit_limit_micro
         self._lowest_balance = -rules.MAX_MONEY if limit is None else -limit
         self.accounts = no_accounts(genesis)
         self.openings: list[Opening] = []
-        self.frontier = merkle.Frontier()
-        self.last_leaf = genesis.id
 
     @property
     def attempt(self) -> int:
@@ -65,13 +72,13 @@ class Books:
     def next_slot(self) -> int:
         if not self.openings:
             return 0
-        return self.openings[-1].first_slot + self.frontier.size - self.openings[-1].position - 1
+        return self.openings[-1].first_slot + self._chain.size - self.openings[-1].position - 1
 
     def encode_accounts(self) -> bytes:
         return self.accounts.astype(">i8").tobytes()
 
-    def open_attempt(self, attempt: int, first_slot: int, read: Callable[[int], Entry]) -> Entry:
-        """Pay back every standing slot from `first_slot` on. `read` gives an earlier entry."""
+    def open_attempt(self, attempt: int, first_slot: int, store: Store) -> Entry:
+        """Pay back every standing slot from `first_slot` on."""
         if attempt != self.attempt + 1:
             raise LedgerError(f"the next attempt is {self.attempt + 1}, not {attempt}")
         if first_slot > self.next_slot:
@@ -80,14 +87,15 @@ class Books:
                 f"{self.next_slot}, so its file may be an old copy"
             )
         balances = self.genesis.by_phase(self.accounts[0])
-        for opening, slots in standing_slots(self.openings, self.frontier.size):
+        for opening, slots in standing_slots(self.openings, self._chain.size):
             for slot in range(max(slots.start, first_slot), slots.stop):
-                _, trades, marks = unseal(read(opening.position_of(slot)), self.genesis.nodes)
-                paid, own = trades[marks == PAID], balances[self.genesis.phase_of(slot)]
-                np.add.at(own, (paid["replica"], paid["buyer"]), paid["price"])
-                np.subtract.at(own, (paid["replica"], paid["seller"]), paid["price"])
+                entry = Entry.read(store, opening.position_of(slot))
+                _, trades, marks = unseal(entry, self.genesis.nodes)
+                own = balances[self.genesis.phase_of(slot)]
+                spent, earned = rules.flows(trades, trades["price"] * (marks == PAID), *own.shape)
+                own -= earned - spent
         self.accounts[1] = self.accounts[0]
-        self.openings.append(Opening(attempt, self.frontier.size, first_slot))
+        self.openings.append(Opening(attempt, self._chain.size, first_slot))
         nobody = records.encode_present([], self.genesis.nodes)
         return self._append(Batch(attempt, first_slot, "opening", nobody, b"", b""), b"")
 
@@ -108,28 +116,29 @@ class Books:
 
         trades = records.decode_trades(batch.trades)
         present = records.decode_present(batch.present, genesis.nodes)
-        index, fault = rules.first_fault(
-            trades, genesis.neighbours, present, cleared, self._lowest_balance
-        )
-        if fault:
-            raise LedgerError(f"trade {index} {rules.FAULTS[fault]}")
+        rules.check_trades(trades, self._candidate_bits, present, cleared >= self._lowest_balance)
         self._check_prices(trades)
-        vote = self.count_vote(batch, trades)
-        flows, in_range = rules.move_money(trades, vote.marks, balances, cleared)
-        if not in_range:
+        # Summed as floats, which cannot wrap.
+        if np.abs(self.accounts).max() + trades["price"].sum(dtype=float) >= rules.MAX_MONEY:
             raise LedgerError("a balance would not fit 64-bit money")
+        vote = self.count_vote(batch, trades)
+        flows = rules.flows(trades, trades["price"], *balances.shape)
+        cleared += flows[1] - flows[0]
+        if (void := vote.marks != PAID).any():
+            flows -= rules.flows(trades, trades["price"] * void, *balances.shape)
+        balances += flows[1] - flows[0]
         entry = self._append(batch._replace(endorsements=vote.endorsements), vote.marks.tobytes())
-        return Settlement(entry, vote, flows)
+        return Settlement(entry, vote, flows.sum(axis=1))
 
     def count_vote(self, batch: Batch, trades: np.ndarray) -> Vote:
-        """Mark trades that passed `first_fault`. A false endorsement counts as none.
+        """Mark trades that passed `check_trades`. A false endorsement counts as none.
 
         Refusing the batch for it would let any one node stop the market.
         """
         genesis = self.genesis
         places, starts = trades_by_party(trades, genesis.neighbours)
         named, bounds = np.frombuffer(batch.trades, _RECORD_BYTES).take(places), starts.tolist()
-        stands = np.full(len(places), rules.SILENT, np.uint8)
+        stands = np.full(len(places), SILENT, np.uint8)
         endorsements, false_endorsers = records.decode_endorsements(batch.endorsements), []
         for node, endorsement in endorsements.items():
             if node >= genesis.nodes:
@@ -149,7 +158,7 @@ class Books:
         if false_endorsers:
             kept = endorsements.keys() - set(false_endorsers)
             true_ones = records.encode_endorsements({node: endorsements[node] for node in kept})
-        marks = rules.mark_trades(trades, places, starts, stands)
+        marks = mark_trades(trades, places, starts, stands)
         return Vote(marks, true_ones, false_endorsers, starts[1:] - starts[:-1])
 
     def _check_prices(self, trades: np.ndarray) -> None:
@@ -175,21 +184,19 @@ class Books:
             batch.attempt,
             batch.slot,
             len(marks),
-            self.last_leaf,
+            self._chain.last_leaf,
             blocks_root(batch.trades, marks),
             hashlib.sha256(batch.endorsements).digest(),
             hashlib.sha256(self.encode_accounts()).digest(),
             batch.present,
         ).encode()
-        self.last_leaf = merkle.leaf_hash(header)
-        subtrees = self.frontier.append(self.last_leaf)
-        return Entry(subtrees, header, marks, batch.endorsements, batch.trades)
+        return Entry(self._chain.append(header), header, marks, batch.endorsements, batch.trades)
 
 
 def _stands(rejections: bytes, trades: np.ndarray, places: np.ndarray) -> np.ndarray | int | None:
     """A node's stand on each trade that names it, or None if its list is malformed."""
     if not rejections:
-        return rules.ENDORSES
+        return ENDORSES
     if len(rejections) % REJECTION.itemsize:
         return None
     rejected = np.frombuffer(rejections, REJECTION)
@@ -198,6 +205,6 @@ def _stands(rejections: bytes, trades: np.ndarray, places: np.ndarray) -> np.nda
         return None
     lower = (rejected["quote"] >= 0) & (rejected["quote"] < trades["price"][places[at]])
     undercuts = lower & (rejected["cause"] == LOWER_QUOTE)
-    stands = np.full(len(places), rules.ENDORSES, np.uint8)
-    stands[at] = np.where(undercuts, rules.QUOTES_LOWER, rules.REJECTS)
+    stands = np.full(len(places), ENDORSES, np.uint8)
+    stands[at] = np.where(undercuts, QUOTES_LOWER, REJECTS)
     return stands

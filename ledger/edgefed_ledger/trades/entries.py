@@ -1,11 +1,12 @@
-"""What the log is made of: entries, their sellers' blocks, and the attempts they belong to."""
+"""What the trade books store: entries, their sellers' blocks, and the attempts they belong to."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from edgefed_ledger.log.store import Store
 from edgefed_protocol.log import merkle
 from edgefed_protocol.log.records import (
     MARK_NAMES,
@@ -36,6 +37,10 @@ class Entry(NamedTuple):
     marks: bytes
     endorsements: bytes
     trades: bytes
+
+    @classmethod
+    def read(cls, store: Store, position: int) -> Self:
+        return cls._make(store.columns(cls._fields, position))
 
     @property
     def leaf(self) -> bytes:

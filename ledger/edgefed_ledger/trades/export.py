@@ -9,7 +9,7 @@ import numpy as np
 
 from edgefed.base.errors import RunError
 from edgefed.market.messages import OUTCOME_NAMES, TRADE, join_rows
-from edgefed_ledger.reader import EVERY_SLOT, Reader
+from edgefed_ledger.trades.reader import EVERY_SLOT, Reader
 from edgefed_protocol.log.records import MARK_NAMES, PAID
 
 _CHUNK_TRADES = 200_000

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from edgefed.base.errors import InputError
 from edgefed.market.messages import OUTCOME_NAMES
-from edgefed_ledger.entries import block_bounds, block_leaves
-from edgefed_ledger.reader import EVERY_SLOT, Reader, Slot
+from edgefed_ledger.trades.entries import block_bounds, block_leaves
+from edgefed_ledger.trades.reader import EVERY_SLOT, Reader, Slot
 from edgefed_protocol.log import merkle
-from edgefed_protocol.log.checkpoint import Checkpoint, open_checkpoint
+from edgefed_protocol.log.checkpoint import open_checkpoint
 from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.log.records import (
     MARK_NAMES,
@@ -53,7 +53,7 @@ def make_receipt(reader: Reader, slot: int | None, trade: int) -> Receipt:
     entry, bounds = found.entry, block_bounds(found.entry.trades)
     block, leaves = bisect_right(bounds, trade) - 1, block_leaves(entry.trades, entry.marks)
     begin, end = bounds[block : block + 2]
-    checkpoint = _best_checkpoint(reader, found.position)
+    checkpoint = reader.best_checkpoint(found.position)
     return Receipt(
         version=1,
         trade_in_block=trade - begin,
@@ -121,15 +121,3 @@ def _find(reader: Reader, slot: int | None, trade: int) -> Slot:
         raise InputError(f"No slot of this ledger has a trade {trade}.")
     count = sum(len(slots) for _, slots in reader.standing)
     raise InputError(f"The ledger has {count:,} slots, counted from 0, and so no slot {slot}.")
-
-
-def _best_checkpoint(reader: Reader, position: int) -> Checkpoint:
-    """Of those that cover the entry, the one that most nodes cosigned."""
-    by_text: dict[bytes, Checkpoint] = {}
-    for data in [reader.head.checkpoint, *reader.head.cosigned.values()]:
-        stored = open_checkpoint(data, reader.genesis, "A stored checkpoint")
-        if stored.size > position:
-            by_text.setdefault(stored.text, stored).cosignatures.update(stored.cosignatures)
-    if not by_text:
-        raise LedgerError("No checkpoint covers that slot. Run `edgefed ledger verify`.")
-    return max(by_text.values(), key=lambda checkpoint: len(checkpoint.cosignatures))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from edgefed.base.errors import InputError, RunError
 from edgefed.base.storage import write_atomically
-from edgefed_ledger.entries import Entry, Opening
 from edgefed_protocol.log import merkle
 from edgefed_protocol.log.records import FORMAT_VERSION, LedgerError
 
@@ -26,12 +25,12 @@ _SCHEMA = (
 
 
 class Head(NamedTuple):
-    """All but the entries, as of one moment. Entries below `size` never change afterwards."""
+    """Everything in the file but its entries. Those below `size` never change afterwards."""
 
     genesis: bytes
     checkpoint: bytes
     accounts: bytes
-    openings: list[Opening]
+    openings: list[tuple[int, int, int]]  # each attempt's number, position and first slot
     cosigned: dict[int, bytes]  # each node's latest checkpoint
     size: int
 
@@ -47,14 +46,14 @@ def create_store(path: Path, genesis: bytes, checkpoint: bytes, accounts: bytes)
         db.execute("INSERT INTO genesis VALUES (?)", [genesis])
         db.execute("INSERT INTO head VALUES (?, ?)", [checkpoint, accounts])
         image = bytearray(db.serialize())
-    # These two bytes of the file format select WAL. A pragma would do it under a rollback
-    # journal, which no reader could get past if the writer were killed just then.
+    # These two bytes of SQLite's header select WAL mode. Switching with a pragma would write a
+    # rollback journal, and a kill at that moment would leave a file that readers cannot open.
     image[18:20] = b"\2\2"
     write_atomically(path, bytes(image))
 
 
 class Store:
-    """Reads hold no lasting transaction, so an audit never stalls a live ledger's WAL."""
+    """No read keeps a transaction open, so an audit cannot make a running ledger's WAL grow."""
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self.path = path
@@ -88,21 +87,14 @@ class Store:
         if len(geneses) != 1 or len(heads) != 1 or (first or 0) < 0:
             raise LedgerError(f"{self.path} is damaged: it has lost or gained rows.")
         size = 0 if last is None else last + 1
-        return Head(
-            geneses[0][0],
-            heads[0][0],
-            heads[0][1],
-            [*map(Opening._make, openings)],
-            dict(cosigned),
-            size,
-        )
+        return Head(geneses[0][0], heads[0][0], heads[0][1], openings, dict(cosigned), size)
 
-    def entry(self, position: int) -> Entry:
-        return Entry._make(self._columns(Entry._fields, position))
+    def header(self, position: int) -> bytes:
+        return self.columns(["header"], position)[0]
 
     def subtree(self, level: int, end: int) -> bytes:
         """The log's tree, as `merkle.Subtrees`."""
-        return merkle.subtree_at(self._columns(["subtrees"], end - 1)[0], level)
+        return merkle.subtree_at(self.columns(["subtrees"], end - 1)[0], level)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -119,10 +111,10 @@ class Store:
                 "resume the run. Every acknowledged trade is safe."
             ) from error
 
-    def add_entry(self, position: int, entry: Entry) -> None:
+    def add_entry(self, position: int, entry: Sequence[bytes]) -> None:
         self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", [position, *entry])
 
-    def add_opening(self, opening: Opening) -> None:
+    def add_opening(self, opening: tuple[int, int, int]) -> None:
         self._db.execute("INSERT INTO openings VALUES (?, ?, ?)", opening)
 
     def set_head(self, checkpoint: bytes, accounts: bytes) -> None:
@@ -131,7 +123,8 @@ class Store:
     def set_cosigned(self, node: int, checkpoint: bytes) -> None:
         self._db.execute("REPLACE INTO cosignatures VALUES (?, ?)", [node, checkpoint])
 
-    def _columns(self, names: Sequence[str], position: int) -> tuple[Any, ...]:
+    def columns(self, names: Sequence[str], position: int) -> tuple[bytes, ...]:
+        """Some of one entry's fields."""
         query = f"SELECT {', '.join(names)} FROM entries WHERE position = ?"
         with self._reading():
             rows = self._rows(query, [bytes] * len(names), position)
@@ -179,8 +172,8 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 def _connect_to_read(path: Path) -> sqlite3.Connection:
     if Path(f"{path.resolve()}-wal").exists():
         return _connect(path, "mode=ro")
-    # The ledger is at rest. Only a connection that may write removes the side files it makes,
-    # and on a full or read-only disk they cannot be made at all.
+    # Nobody is writing. A read-only connection would leave -wal and -shm files behind, so prefer
+    # one that may write. On a full or read-only disk, only `immutable` works without them.
     if os.access(path, os.W_OK):
         with contextlib.suppress(sqlite3.OperationalError):
             return _connect(path, "mode=rw")

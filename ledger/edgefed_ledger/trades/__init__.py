@@ -1,0 +1,1 @@
+"""The books of a simulated run: a slot of trades in each entry, paid if the nodes endorse them."""
