@@ -13,10 +13,11 @@ from torch import nn
 from edgefed.learners.features import FEATURES, OWN_SHARE, UNCOVERED, Memory
 from edgefed.learners.learner import ActorCriticOptions, Learner
 from edgefed.learners.networks import Residual, tensor
-from edgefed.learners.patience import Patience
 from edgefed.learners.rewards import Rewards, holding_rewards
+from edgefed.policies.congestion import added_costs
 from edgefed.policies.interface import Action, Result, Site, View
 from edgefed.policies.packing import pack
+from edgefed.policies.patience import Patience
 from edgefed.policies.split import estimated_split
 
 _OFFLOAD_TEMPERATURE = 0.05
@@ -73,7 +74,7 @@ class Bicc(Learner):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self.memory, self._rewards = Memory(site), Rewards(site)
-        self.patience = Patience(site.keys, self.options.patience)
+        self.patience = Patience(site, self.options.patience)
         self._cached_bonus = self.options.cached_bonus
         if self._cached_bonus is None:
             self._cached_bonus = 0.6 if site.demand.repeats_every_slots else 0.05
@@ -123,8 +124,9 @@ class Bicc(Learner):
         """Of offloading each miss, if the others follow the estimated split. It carries the node's
         load, which the networks do not see, so their correction holds under any load."""
         sent = estimated_split(self.site, view)
-        added_costs = self._rewards.congestion.added_costs
-        return _relative_gain(*added_costs(view.replica, view.task, view.miss & ~sent, sent))
+        return _relative_gain(
+            *added_costs(self.site, view.replica, view.task, view.miss & ~sent, sent)
+        )
 
     def _episode_ends(self, slot: int) -> bool:
         """Training loops over a trace, and a node that remembered the last loop would learn that

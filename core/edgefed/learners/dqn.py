@@ -10,9 +10,10 @@ from torch import nn
 from edgefed.learners.features import FEATURES, NEARBY_RATES, Memory
 from edgefed.learners.learner import Learner, LearnerOptions
 from edgefed.learners.networks import Perceptron, tensor
-from edgefed.learners.patience import Patience
 from edgefed.learners.rewards import Rewards
 from edgefed.policies.interface import Action, Result, Site, View
+from edgefed.policies.patience import Patience
+from edgefed.policies.split import estimated_split
 
 _STORED_EACH_SLOT = 128
 
@@ -63,6 +64,9 @@ class Dqn(Learner):
         self.memory, self.replay = Memory(site), Replay(self.options.replay_rows)
         self._rewards = Rewards(site)
 
+    def forget(self, keys: np.ndarray) -> None:
+        self.memory.forget_keys(keys)
+
     def explorers(self, rows: int) -> np.ndarray:
         """The rows that take a random action."""
         chance = self.options.exploration * (1 - self.progress) * self.site.training
@@ -81,12 +85,12 @@ class FadeOptions(DqnOptions):
     update_every_slots: int = Field(2, ge=1)
     exploration: float = Field(0.02, ge=0, le=1)
     discount: float = Field(0.2, ge=0, lt=1)
-    patience: float = Field(0.55, ge=0, lt=1)  # see `Patience`
+    patience: float = Field(0.7, ge=0, lt=1)  # see `Patience`
     sees_neighbours: bool = True  # false leaves it the node's own requests and cache alone
 
 
 class Fade(Dqn):
-    """Double DQN for cache replacement. It buys shared results and never offloads.
+    """Double DQN for cache replacement. It offloads as the rules do, by the estimated split.
 
     The outputs are the value of dropping a task and the advantage of keeping it. The cache takes
     the tasks with the greatest advantage for their size.
@@ -99,7 +103,7 @@ class Fade(Dqn):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
         self._target = copy.deepcopy(self.networks.critic)
-        self.patience = Patience(site.keys, self.options.patience)
+        self.patience = Patience(site, self.options.patience)
         self.previous: tuple[np.ndarray, ...] = ()  # keys, states, kept
 
     def build(self, rng: np.random.Generator) -> dict[str, nn.Module]:
@@ -120,7 +124,7 @@ class Fade(Dqn):
         scores = advantage / self.site.catalogue.result_bits[view.task]
         explorers = self.explorers(len(scores))
         scores[explorers] = np.where(self.rng.random(len(explorers)) < 0.5, np.inf, -np.inf)
-        return Action(scores)
+        return Action(scores, estimated_split(self.site, view))
 
     def observe(self, view: View, action: Action, result: Result) -> None:
         if self.site.training:
@@ -133,11 +137,18 @@ class Fade(Dqn):
         self.memory.hear(view, result.nearby)
         self.patience.note(view, result.kept, self._copies)
 
+    def forget(self, keys: np.ndarray) -> None:
+        super().forget(keys)
+        self.patience.forget(keys)
+        if self.previous:
+            stays = ~np.isin(self.previous[0], keys)
+            self.previous = tuple(column[stays] for column in self.previous)
+
     def _remember(self, view: View, result: Result) -> None:
         keys, states, kept = self.previous
         now = self._rewards.follow(keys, view, result)
         copies = self.memory.copies[keys].astype(np.int64)
-        price = np.where(copies, now.share_cost, now.miss_cost.at_home)
+        price = np.where(copies, now.share_cost, now.miss_cost.cheaper)
         cost = price * (now.requests > 0) * ~kept / self._COST_UNIT
         following = self.memory.describe(keys, now.requests, now.cached, copies)[:, : self._inputs]
         self.replay.add(states, following, kept, cost, kept | (now.requests > 0))

@@ -38,17 +38,15 @@ class Memory:
         self.wanted = np.zeros(site.keys, np.uint8)  # by neighbours that lacked it, in the last
         self._heard_keys = np.empty(0, np.int64)
         self.uncovered_share = 0.0  # of neighbours' purchases and misses, the misses
-        catalogue = site.catalogue
-        # Centred on the paper's sizes. What matters of a task's cycles is the time they take.
-        sizes = catalogue.result_bits / 4e5, catalogue.cycles / site.cpu_hz / 0.16
-        prices = site.share_price / MICRO, site.compute_price / MICRO
-        self._sizes = np.log(
-            np.stack([*sizes, catalogue.input_bits / 4e7, *prices], axis=1) + 1e-6, dtype=np.float32
-        )
 
     def forget(self) -> None:
         self._own = Averages(self._site.keys, OWN_STEP_FLOORS)
         self._nearby = Averages(self._site.keys, NEARBY_STEP_FLOORS)
+
+    def forget_keys(self, keys: np.ndarray) -> None:
+        self._own.forget(keys)
+        self._nearby.forget(keys)
+        self.copies[keys] = self.wanted[keys] = 0
 
     def see(self, view: View) -> None:
         self._own.count(view.key, view.requests)
@@ -65,7 +63,7 @@ class Memory:
         neighbours, alone = max(self._site.neighbours, 1), copies == 0
         prior_rate = _PRIOR_REQUESTS * max(1 / self._own.slots, OWN_STEP_FLOORS[0])
         own, nearby = (np.log(each.read(key) + prior_rate) for each in (self._own, self._nearby))
-        sizes = self._sizes[key % len(self._sizes)]
+        sizes = self._log_sizes(key % self._site.catalogue.kinds)
         # Each column is shifted and scaled to lie within a few units of zero.
         rows = np.zeros((len(key), FEATURES + spare_columns), np.float32)
         # The second horizon gives the level and the others how they differ from it. As levels,
@@ -83,6 +81,19 @@ class Memory:
         rows[:, OWN_SHARE], rows[:, UNCOVERED] = share, 2 * self.uncovered_share
         rows[:, ALONE_SHARE] = alone * (2 * share - 0.5).clip(-1, 1)
         return rows
+
+    def _log_sizes(self, task: np.ndarray) -> np.ndarray:
+        """[row, three sizes and two prices], centred on the paper's sizes."""
+        site, catalogue = self._site, self._site.catalogue
+        columns = [
+            catalogue.result_bits[task] / 4e5,
+            catalogue.cycles[task] / site.cpu_hz / 0.16,  # what matters is the time they take
+            catalogue.input_bits[task] / 4e7,
+            site.share_price[task] / MICRO,
+            site.compute_price[task] / MICRO,
+        ]
+        logs: np.ndarray = np.log(np.stack(columns, axis=1) + 1e-6, dtype=np.float32)
+        return logs
 
     def hear(self, view: View, nearby: Nearby) -> None:
         # `copies` still describes the slot that has just been played.

@@ -59,6 +59,10 @@ class LstmCache(Greedy):
         with torch.no_grad():
             return self._logits(windows).sigmoid().numpy()
 
+    def forget(self, keys: np.ndarray) -> None:
+        super().forget(keys)
+        self.history[keys] = 0
+
     def begin_round(self, number: int) -> None:
         remaining = 1 - (number - 1) / max(self.site.scenario.training.rounds, 1)
         self.learning_rate = self.options.learning_rate * remaining

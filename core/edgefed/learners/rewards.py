@@ -6,7 +6,7 @@ import numpy as np
 
 from edgefed.contracts import MICRO
 from edgefed.market.messages import COMPUTED, JOINED
-from edgefed.policies.congestion import AddedCosts, Congestion
+from edgefed.policies.congestion import AddedCosts, added_costs
 from edgefed.policies.interface import Action, Result, Site, View
 
 
@@ -21,7 +21,7 @@ class Followed(NamedTuple):
 
 class Rewards:
     def __init__(self, site: Site) -> None:
-        self._site, self.congestion = site, Congestion(site)
+        self._site = site
 
     def base_cost(self, keys: np.ndarray, copies: np.ndarray) -> np.ndarray:
         """The price of going without each task, from a seller with no interest in it."""
@@ -35,7 +35,7 @@ class Rewards:
         requests, cached, outcome = columns = np.zeros((3, len(listed)), np.int64)
         columns[:, in_view] = view.requests, view.cached, result.outcome
         replica, task = np.divmod(listed, self._site.catalogue.kinds)
-        added = self.congestion.added_costs(replica, task, outcome == COMPUTED, outcome >= JOINED)
+        added = added_costs(self._site, replica, task, outcome == COMPUTED, outcome >= JOINED)
         miss_cost = AddedCosts(*(cost[wanted] for cost in added))
         share_cost = self._site.share_price[task[wanted]] / MICRO
         return Followed(requests[wanted], cached[wanted] > 0, miss_cost, share_cost)
@@ -46,7 +46,7 @@ class Rewards:
         """What each miss could be expected to add to the node's cost, and what it did add."""
         site, computed = self._site, result.outcome == COMPUTED
         sent = view.miss & action.offload
-        estimate = self.congestion.added_costs(view.replica, view.task, computed, sent)
+        estimate = added_costs(self._site, view.replica, view.task, computed, sent)
         # An order takes a share of the link whatever becomes of it, and so slows the others.
         weight = action.link_weight
         weight = sent * (

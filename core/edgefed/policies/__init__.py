@@ -10,6 +10,10 @@ BUILT_IN = {
     "fade": "edgefed.learners.dqn:Fade",
     "efmfdqn": "edgefed.learners.dqn:Efmfdqn",
     "planner": "edgefed.policies.planner:Planner",
+    "clairvoyant": "edgefed.policies.clairvoyant:Clairvoyant",
+    "formula": "edgefed.policies.formula:Formula",
+    "gdsf": "edgefed.policies.gdsf:Gdsf",
+    "hash": "edgefed.policies.gdsf:HashOwner",
     "greedy": "edgefed.policies.greedy:Greedy",
     "lstm": "edgefed.learners.lstm_cache:LstmCache",
     "lru": "edgefed.policies.classic:LeastRecentlyUsed",
@@ -17,6 +21,9 @@ BUILT_IN = {
     "lfu": "edgefed.policies.classic:LeastFrequentlyUsed",
     "all-local": "edgefed.policies.classic:AllLocal",
 }
+
+# The caching rules that train nothing, and see neither the future nor the true preferences.
+RULES = ("formula", "gdsf", "hash", "greedy", "lru", "lru2", "lfu")
 
 
 def load_policy(name: str) -> type[Policy]:

@@ -35,6 +35,9 @@ class Averages:
     def read(self, keys: np.ndarray) -> np.ndarray:
         return self._decayed(keys).astype(np.float32)
 
+    def forget(self, keys: np.ndarray) -> None:
+        self._means[keys] = 0
+
     def state_dict(self) -> dict[str, Any]:
         return {"slots": self.slots, "means": self._means, "updated_at": self._updated_at}
 

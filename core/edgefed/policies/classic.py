@@ -23,6 +23,9 @@ class LeastFrequentlyUsed(Policy):
         tie_breaker = self.rng.random(len(view.key))
         return Action(self.requests[view.key] + tie_breaker, estimated_split(self.site, view))
 
+    def forget(self, keys: np.ndarray) -> None:
+        self.requests[keys] = 0
+
 
 class LeastRecentlyUsed(Policy):
     def __init__(self, site: Site) -> None:
@@ -35,6 +38,9 @@ class LeastRecentlyUsed(Policy):
         self.last_request[view.key] = last
         self.clock += int(view.last_arrival.max(initial=0))
         return Action(last, estimated_split(self.site, view))
+
+    def forget(self, keys: np.ndarray) -> None:
+        self.last_request[keys] = 0
 
 
 class LeastRecentlyUsedTwice(LeastRecentlyUsed):
@@ -52,3 +58,7 @@ class LeastRecentlyUsedTwice(LeastRecentlyUsed):
         self.previous_request[view.key] = previous
         by_last = super().act(view)
         return by_last._replace(scores=previous + by_last.scores / (self.clock + 1))
+
+    def forget(self, keys: np.ndarray) -> None:
+        super().forget(keys)
+        self.previous_request[keys] = 0

@@ -24,24 +24,27 @@ class AddedCosts(NamedTuple):
         return np.minimum(self.at_home, self.sent)
 
 
-class Congestion:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+def task_loads(site: Site, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The load that each task would put on the CPU, and on the link. Its square is a cost."""
+    costs = site.scenario.costs
+    return (
+        np.sqrt(site.catalogue.cycles[task] * (costs.per_computing_s / site.cpu_hz)),
+        np.sqrt(site.catalogue.input_bits[task] * (costs.per_transfer_s / TYPICAL_LINK_BPS)),
+    )
 
-    def roots(self, task: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What each task adds to the loads of the CPU and the link. A load's square is its cost."""
-        site, costs = self._site, self._site.scenario.costs
-        return (
-            np.sqrt(site.catalogue.cycles[task] * (costs.per_computing_s / site.cpu_hz)),
-            np.sqrt(site.catalogue.input_bits[task] * (costs.per_transfer_s / TYPICAL_LINK_BPS)),
-        )
 
-    def added_costs(
-        self, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
-    ) -> AddedCosts:
-        """`at_home` and `sent` mark the rows that load the CPU and the link."""
-        computing, transfer = (
-            root * (root + 2 * (np.bincount(replica, root * loads)[replica] - root * loads))
-            for root, loads in zip(self.roots(task), (at_home, sent), strict=True)
-        )
-        return AddedCosts(computing, transfer + self._site.compute_price[task] / MICRO)
+def costs_under_load(
+    site: Site, task: np.ndarray, cpu_load: np.ndarray | float, link_load: np.ndarray | float
+) -> AddedCosts:
+    cpu, link = task_loads(site, task)
+    price = site.compute_price[task] / MICRO
+    return AddedCosts(cpu * (cpu + 2 * cpu_load), link * (link + 2 * link_load) + price)
+
+
+def added_costs(
+    site: Site, replica: np.ndarray, task: np.ndarray, at_home: np.ndarray, sent: np.ndarray
+) -> AddedCosts:
+    """`at_home` and `sent` mark the rows that load the CPU and the link."""
+    cpu, link = task_loads(site, task)
+    others = (np.bincount(replica, own)[replica] - own for own in (cpu * at_home, link * sent))
+    return costs_under_load(site, task, *others)

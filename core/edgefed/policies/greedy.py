@@ -1,4 +1,4 @@
-"""The strongest rule that learns nothing: keep whatever saves most for its size."""
+"""`greedy`: keep whatever saves this node the most for its size."""
 
 import numpy as np
 from pydantic import Field
@@ -38,3 +38,6 @@ class Greedy(Policy):
         bonus = 1 + self.options.cached_bonus * view.cached
         scores = rate * saving * bonus / site.catalogue.result_bits[task]
         return Action(scores, estimated_split(site, view))
+
+    def forget(self, keys: np.ndarray) -> None:
+        self.request_rate.forget(keys)

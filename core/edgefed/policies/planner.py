@@ -12,7 +12,7 @@ from edgefed.base.errors import InputError, RunError
 from edgefed.base.seeds import generator
 from edgefed.base.settings import Settings
 from edgefed.contracts import MICRO
-from edgefed.policies.congestion import Congestion
+from edgefed.policies.congestion import added_costs
 from edgefed.policies.interface import Action, Policy, Site, View
 from edgefed.policies.split import estimated_split, split_misses
 from edgefed.world import World
@@ -130,10 +130,10 @@ def _linearise(problem: Placement, sites: Sequence[Site]) -> np.ndarray:
 
 def _added_cost(site: Site, miss_chance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """What a miss of each task adds on average, in slots with misses drawn at these chances."""
-    kinds, congestion = len(miss_chance), Congestion(site)
+    kinds = len(miss_chance)
     slot, task = np.divmod(np.arange(_SAMPLED_SLOTS * kinds), kinds)
     miss = rng.random(len(task)) < miss_chance[task]
     sent = split_misses(site, slot, task, miss)
-    added = congestion.added_costs(slot, task, miss & ~sent, sent).cheaper
+    added = added_costs(site, slot, task, miss & ~sent, sent).cheaper
     mean: np.ndarray = added.reshape(_SAMPLED_SLOTS, kinds).mean(axis=0)
     return mean

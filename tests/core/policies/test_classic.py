@@ -8,7 +8,7 @@ import pytest
 
 from edgefed.node.subarea import Subarea
 from edgefed.policies.averages import Averages
-from edgefed.policies.congestion import Congestion
+from edgefed.policies.congestion import added_costs
 from edgefed.policies.packing import pack
 from edgefed.policies.split import TYPICAL_LINK_BPS, split_misses
 from edgefed.runs.inline import simulate
@@ -119,9 +119,7 @@ def test_the_split_is_the_cheapest_cut_by_cycles(site, misses):
 
 def test_added_costs_are_the_difference_that_one_task_makes(site):
     tasks, home, sent = np.arange(7), [0, 1], [2, 3, 4]
-    added = Congestion(site).added_costs(
-        0 * tasks, tasks, np.isin(tasks, home), np.isin(tasks, sent)
-    )
+    added = added_costs(site, 0 * tasks, tasks, np.isin(tasks, home), np.isin(tasks, sent))
     for task in tasks:
         other_home, other_sent = ([t for t in group if t != task] for group in (home, sent))
         without = estimated_cost(site, other_home, other_sent)
