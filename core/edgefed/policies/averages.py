@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from edgefed.base.compiled import compiled
+
 
 class Averages:
     """The mean of a value per slot, zero where none is given, over several horizons.
@@ -15,17 +17,14 @@ class Averages:
     def __init__(self, keys: int, step_floors: Sequence[float]) -> None:
         self.slots = 0
         self._floors = np.array(step_floors, np.float64)
-        self._last_plain_slot = np.floor(1 / np.maximum(self._floors, 1e-15))
         self._means = np.zeros((keys, len(step_floors)), np.float32)
         self._updated_at = np.zeros(keys, np.int32)
 
     def count(self, keys: np.ndarray, values: np.ndarray) -> None:
         """Count one slot with these values at distinct keys."""
         self.slots += 1
-        given = values != 0
-        keys, steps = keys[given], np.maximum(1 / self.slots, self._floors)
-        self._means[keys] = self._decayed(keys) + steps * values[given, None]
-        self._updated_at[keys] = self.slots
+        values = values.astype(np.float64)  # one type, so that the loop is compiled once
+        _count(self._means, self._updated_at, self._floors, self.slots, keys, values)
 
     def add(self, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Count one slot, and return the keys' means [key, floor]."""
@@ -33,7 +32,9 @@ class Averages:
         return self.read(keys)
 
     def read(self, keys: np.ndarray) -> np.ndarray:
-        return self._decayed(keys).astype(np.float32)
+        current = np.empty((len(keys), len(self._floors)), np.float32)
+        _read(current, self._means, self._updated_at, self._floors, self.slots, keys)
+        return current
 
     def forget(self, keys: np.ndarray) -> None:
         self._means[keys] = 0
@@ -45,9 +46,46 @@ class Averages:
         self.slots, self._means = state["slots"], state["means"]
         self._updated_at = state["updated_at"]
 
-    def _decayed(self, keys: np.ndarray) -> np.ndarray:
-        """Each mean times the product of 1 − step over the slots since it was last updated."""
-        then, now, last = self._updated_at[keys, None], max(self.slots, 1), self._last_plain_slot
-        plain = np.minimum(then, last) / np.minimum(now, last)
-        exponential = (1 - self._floors) ** (np.maximum(now, last) - np.maximum(then, last))
-        return self._means[keys] * (plain * exponential)
+
+@compiled
+def _decay(then: int, now: int, floor: float) -> float:
+    """The product of 1 − max(1 / slot, floor) over the slots after `then`, up to `now`."""
+    if then == now:
+        return 1.0
+    if now * floor <= 1:
+        return then / now
+    last_plain = int(1 / floor)
+    if then >= last_plain:
+        return (1 - floor) ** (now - then)
+    return then / last_plain * (1 - floor) ** (now - last_plain)
+
+
+@compiled
+def _read(
+    current: np.ndarray,
+    means: np.ndarray,
+    updated_at: np.ndarray,
+    floors: np.ndarray,
+    now: int,
+    keys: np.ndarray,
+) -> None:
+    for i, key in enumerate(keys):
+        for j, floor in enumerate(floors):
+            current[i, j] = means[key, j] * _decay(updated_at[key], now, floor)
+
+
+@compiled
+def _count(
+    means: np.ndarray,
+    updated_at: np.ndarray,
+    floors: np.ndarray,
+    now: int,
+    keys: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    for i, key in enumerate(keys):
+        if values[i]:
+            for j, floor in enumerate(floors):
+                decayed = means[key, j] * _decay(updated_at[key], now, floor)
+                means[key, j] = decayed + max(1 / now, floor) * values[i]
+            updated_at[key] = now
