@@ -78,6 +78,11 @@ class _Servicer(ledger_pb2_grpc.LedgerServicer):
             )
             return wire.Receipts(receipts=[wire.Receipt(**each._asdict()) for each in answers])
 
+    async def CloseBooks(self, request: wire.Closing, context: Any) -> wire.State:
+        async with _guarded(context):
+            self._ledger.close_books()
+            return self._state({})
+
     async def Cosign(self, request: wire.Cosignatures, context: Any) -> wire.Ignored:
         async with _guarded(context):
             false = self._ledger.add_cosignatures(request.checkpoint, request.lines)
@@ -90,6 +95,7 @@ class _Servicer(ledger_pb2_grpc.LedgerServicer):
             next_slot=books.next_slot,
             balances=books.accounts[0].astype(">i8").tobytes(),
             checkpoint=self._ledger.checkpoint,
+            size=self._ledger.chain.size,
             proofs=proofs,
         )
 

@@ -22,7 +22,8 @@ from edgefed_protocol.wire.ledger_pb2_grpc import LedgerStub
 MAX_QUEUED_SLOTS = 256
 MAX_QUEUED_BYTES = 4 * 2**20
 
-# A call and a sync cost as much as checking a slot, so slots wait this long to share them.
+# A call and a disk sync cost as much as checking a slot, so slots are gathered for this long and
+# sent together.
 _LINGER_S = 0.02
 _RETRY_S = 0.05
 _MAX_COSIGNATURE_BYTES = 256
@@ -50,6 +51,7 @@ class Settled(NamedTuple):
     balances: Balances
     checkpoint: bytes
     proofs: dict[int, bytes]  # by the tree size that a witness holds
+    size: int  # the entries that the checkpoint covers
 
     @property
     def void_trades(self) -> int:
@@ -74,7 +76,10 @@ class LedgerClient:
         self._sender: asyncio.Task[None] | None = None
 
     async def open_attempt(self, first_slot: int) -> Attempt:
-        """Reverse every slot from `first_slot` on, and expect that slot next."""
+        """Reverse every slot from `first_slot` on, and expect that slot next.
+
+        The ledger refuses to reverse a round once it holds a slot of a later one.
+        """
         await self._flush()
         state = await self._call(self._stub.Status, wire.StatusRequest())
         opening = wire.Opening(attempt=state.attempt + 1, first_slot=first_slot)
@@ -118,11 +123,18 @@ class LedgerClient:
         request = wire.StatusRequest(proofs_from=set(witness_sizes))
         state = await self._call(self._stub.Status, request)
         marks, self._marks = self._marks, {}
-        return Settled(marks, self._balances(state), state.checkpoint, dict(state.proofs))
+        balances = self._balances(state)
+        return Settled(marks, balances, state.checkpoint, dict(state.proofs), state.size)
+
+    async def close_books(self, witness_sizes: Iterable[int] = ()) -> Settled:
+        """Make the evaluation final, so that no attempt can follow. Safe to repeat."""
+        await self._flush()
+        await self._call(self._stub.CloseBooks, wire.Closing())
+        return await self.drain(witness_sizes)
 
     async def store_cosignatures(self, checkpoint: bytes, lines: Mapping[int, bytes]) -> list[int]:
         """Returns the nodes whose cosignatures were false, and so were not stored."""
-        # Cut short, an overlong line stays false and cannot swell the message.
+        # A line longer than this is false anyway. Cutting it keeps the message small.
         cut = {node: line[:_MAX_COSIGNATURE_BYTES] for node, line in lines.items()}
         request = wire.Cosignatures(checkpoint=checkpoint, lines=cut)
         return list((await self._call(self._stub.Cosign, request)).nodes)

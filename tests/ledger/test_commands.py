@@ -1,8 +1,6 @@
 """`edgefed ledger` on a real run, which uses the contract in examples/."""
 
 import contextlib
-import csv
-import io
 import json
 import shutil
 import sqlite3
@@ -12,11 +10,10 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from typer.testing import CliRunner
 
 from edgefed.base.errors import InputError, RunError
 from edgefed_ledger.trades import export
-from edgefed_testbed.cli import app
+from ledger.commands import exported, ledger
 from ledger.rig import Rig
 from paths import ROOT
 from running import SMALL, run_arguments
@@ -31,17 +28,6 @@ def run(tmp_path_factory, edgefed):
     settings = SMALL | {"policy": "lru", "market.contract": FEE, "tasks.kinds": 40}
     edgefed(*run_arguments(out, settings), cwd=EXAMPLES)
     return out
-
-
-def ledger(*arguments):
-    """In this process, which saves each call a second of imports."""
-    result = CliRunner().invoke(app, ["ledger", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def exported(*arguments):
-    return list(csv.DictReader(io.StringIO(ledger("export", *arguments))))
 
 
 def test_the_auditor_loads_only_a_contract_that_the_user_names(run, edgefed):
@@ -84,6 +70,16 @@ def test_exported_prices_and_balances_follow_the_example(run, monkeypatch):
     assert "Net gain" in ledger("balances", run, "--contract", FEE)
 
 
+def test_json_holds_no_infinity(run, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    copy = shutil.copytree(run, tmp_path / "copy")
+    summary = json.loads((copy / "summary.json").read_text())
+    summary["nodes"][0]["alone_cost"] = float("inf")
+    (copy / "summary.json").write_text(json.dumps(summary))
+    nodes = json.loads(ledger("balances", copy, "--contract", FEE, "--json"))["nodes"]
+    assert nodes[0]["alone_cost"] is None
+
+
 def test_filters_and_parquet_give_the_matching_rows(run, tmp_path, monkeypatch):
     every = exported(run)
     monkeypatch.setattr(export, "_CHUNK_TRADES", 20)
@@ -115,7 +111,11 @@ def test_void_trades_are_marked_and_reversed_ones_left_out(tmp_path):
     assert (void["paid"], void["void_cause"]) == ("false", "its buyer did not endorse it")
     text = ledger("prove", tmp_path, "--trade", void["trade"], "--out", tmp_path / "receipt")
     assert "Void and unpaid" in text and "Signed by the ledger alone" in text
-    assert "a cut tail or a fork would not show" in ledger("verify", tmp_path)
+    paid = next(row for row in rows if row["paid"] == "true")
+    text = ledger("prove", tmp_path, "--trade", paid["trade"], "--out", tmp_path / "other")
+    assert "Recorded, but" in text and "Paid" not in text
+    text = ledger("verify", tmp_path)
+    assert "a cut tail or a fork would not show" in text and "may not be the whole ledger" in text
     with pytest.raises(InputError, match="no slot 1"):
         ledger("prove", tmp_path, "--slot", 1)
 
@@ -128,6 +128,9 @@ def test_a_receipt_is_checked_with_only_the_genesis(run, tmp_path, monkeypatch):
         receipt = Path(f"receipt-{row['slot']}-{row['trade']}.json")
         proven = json.loads(ledger("check", receipt, "--genesis", "genesis.json", "--json"))
         assert (proven.pop("cosigners"), proven.pop("void_cause")) == ([0, 1, 2], None)
+        final = proven.pop("final")
+        assert proven.pop("paid") == final
+        assert final or row["phase"] == "evaluate"
         assert {key: str(value) for key, value in proven.items()}.items() <= row.items()
 
     with pytest.raises(RunError, match="another genesis"):

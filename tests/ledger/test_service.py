@@ -80,6 +80,10 @@ def test_a_round_is_settled_cosigned_and_kept_across_a_restart(rig, service):
         rig.witness(0).cosign(later.checkpoint, later.proofs[6])
         attempt = await client.open_attempt(5)
         np.testing.assert_equal(tuple(attempt), (2, settled.balances))
+        closed = await client.close_books([later.size])
+        rig.witness(0).cosign(closed.checkpoint, closed.proofs[later.size])
+        assert (await client.close_books()).size == closed.size == 9
+        assert audit_run(rig.folder).whole
 
     service.start()
     with_client(rig, service, work)
@@ -131,7 +135,7 @@ def test_only_this_runs_cloud_is_served(rig, service):
         return [(run / "members/cloud" / name).read_bytes() for name in ("tls.key", "tls.pem")]
 
     service.start()
-    for method in ("Status", "OpenAttempt", "Submit", "Cosign"):
+    for method in ("Status", "OpenAttempt", "Submit", "CloseBooks", "Cosign"):
         assert outcome(channel(rig.keys("node-0")), method) == "PERMISSION_DENIED"
     assert outcome(presenting()) == "UNAVAILABLE"
     assert outcome(presenting(*files(rig.folder / "other"))) == "UNAVAILABLE"
@@ -154,7 +158,7 @@ def test_a_full_disk_is_named_and_loses_nothing(rig, service):
             durable.append(batch)
 
     service.start(max_file_bytes=300_000)
-    with pytest.raises(RunError, match=r"Cannot write .*ledger\.sqlite.* If the disk is full"):
+    with pytest.raises(RunError, match=r"Cannot write .*ledger\.sqlite.* limit on file size"):
         with_client(rig, service, work)
     assert 0 < audit_run(rig.folder).slots == len(durable) < 40
     service.stop()

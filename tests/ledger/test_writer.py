@@ -74,14 +74,16 @@ def test_a_repeat_gets_its_first_answer_even_after_a_restart_and_a_reversal(rig)
 def test_random_reversals_leave_the_sum_of_the_standing_slots(tmp_path):
     rig, rng = Rig(tmp_path, training__rounds=1), random.Random(0)
     played, standing = [rig.clear() for _ in range(8)], []
+    final = 0  # the training round, once the evaluation has begun
     for attempt in range(1, 26):
         with rig.ledger() as ledger:
-            del standing[rng.randint(0, len(standing)) :]
+            del standing[rng.randint(final, len(standing)) :]
             ledger.open_attempt(attempt, len(standing))
-            for slot in range(len(standing), rng.randint(len(standing), 8)):
+            for slot in range(len(standing), rng.randint(len(standing), 4 if attempt < 12 else 8)):
                 rig.slot, void = slot + 1, rng.random() < 0.3
                 ledger.commit([rig.endorse(*played[slot], attempt, range(7) if void else ())])
                 standing.append([] if void else played[slot][1].trades.tolist())
+        final = 4 if len(standing) > 4 else final
         expected = {"train": np.zeros((2, 7), int), "evaluate": np.zeros((1, 7), int)}
         for slot, trades in enumerate(standing):
             for _, replica, buyer, seller, *_, price, _ in trades:
@@ -142,7 +144,7 @@ def test_no_space_left_in_mid_group_loses_nothing_and_the_same_process_recovers(
     with rig.ledger() as ledger:
         # SQLite's own quota fails exactly as a full disk does.
         ledger._store._db.execute("PRAGMA max_page_count = 12")
-        with pytest.raises(RunError, match=r"disk is full.*free some space"):
+        with pytest.raises(RunError, match=r"the disk is full\. Free some space"):
             ledger.commit(batches)
         assert audit_run(rig.folder).slots == 1
         ledger._store._db.execute("PRAGMA max_page_count = 100000")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from edgefed.base.errors import InputError, RunError
 from edgefed.base.storage import write_atomically
 from edgefed_protocol.log import merkle
+from edgefed_protocol.log.disk import failure_cause
 from edgefed_protocol.log.records import FORMAT_VERSION, LedgerError
 
 _APPLICATION_ID = int.from_bytes(b"efed")
@@ -22,6 +23,9 @@ _SCHEMA = (
     "CREATE TABLE entries (position INTEGER PRIMARY KEY, "
     "subtrees BLOB, header BLOB, marks BLOB, endorsements BLOB, trades BLOB)",
 )
+# This table exists from a writer's start until its clean stop. In that time the newest entries are
+# only in the -wal file, so the main file alone is an older ledger that would otherwise look sound.
+_IN_USE = "CREATE TABLE in_use (nothing_stored)"
 
 
 class Head(NamedTuple):
@@ -66,6 +70,8 @@ class Store:
             self._db = _connect(path, "mode=rw") if writable else _connect_to_read(path)
             try:
                 self._check_format()
+                if not writable:
+                    self._check_wal()
             except BaseException:
                 self.close()
                 raise
@@ -73,6 +79,20 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+    def start_writing(self) -> None:
+        with self.transaction():
+            self._db.execute("DROP TABLE IF EXISTS in_use")
+            self._db.execute(_IN_USE)
+        with self._naming_write_errors():
+            self._db.execute("PRAGMA wal_checkpoint(FULL)")  # copies the table to the main file
+
+    def stop_writing(self) -> None:
+        # If this fails the -wal file stays, as after a crash, and nothing is lost.
+        with contextlib.suppress(sqlite3.Error):
+            # Lets the next write reuse the -wal file, which on a full disk could not grow.
+            self._db.execute("PRAGMA wal_checkpoint(RESTART)")
+            self._db.execute("DROP TABLE IF EXISTS in_use")
 
     def head(self) -> Head:
         with self._reading(), self._db:
@@ -99,17 +119,9 @@ class Store:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """Durable on leaving the block, and undone if anything is raised."""
-        try:
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
-        except sqlite3.IntegrityError as error:
-            raise RunError(f"Another process is writing {self.path}. Stop one of them.") from error
-        except sqlite3.Error as error:
-            raise RunError(
-                f"Cannot write {self.path}: {error}. If the disk is full, free some space and "
-                "resume the run. Every acknowledged trade is safe."
-            ) from error
+        with self._naming_write_errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
 
     def add_entry(self, position: int, entry: Sequence[bytes]) -> None:
         self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", [position, *entry])
@@ -146,8 +158,31 @@ class Store:
         if version != FORMAT_VERSION:
             raise InputError(f"{self.path} has format version {version}. Upgrade edgefed.")
         # A view or a trigger would let the file choose what a query does.
-        if {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")} != set(_SCHEMA):
+        tables = {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")}
+        if tables - {_IN_USE} != set(_SCHEMA):
             raise LedgerError(f"{self.path} is damaged: its tables are not a ledger's.")
+        self.in_use = _IN_USE in tables
+
+    def _check_wal(self) -> None:
+        wal = _wal_of(self.path)
+        if self.in_use and not (wal.exists() and wal.stat().st_size):
+            raise LedgerError(
+                f"{self.path} is not the whole ledger. It was copied while its run was going, or "
+                f"after a crash, without {wal.name}, which holds the newest entries. Copy both "
+                "files, or copy the ledger again once the run has stopped."
+            )
+
+    @contextlib.contextmanager
+    def _naming_write_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.IntegrityError as error:
+            raise RunError(f"Another process is writing {self.path}. Stop one of them.") from error
+        except sqlite3.Error as error:
+            raise RunError(
+                f"Cannot write {self.path}: {failure_cause(self.path, error)}. "
+                "Every acknowledged trade is safe."
+            ) from error
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -156,7 +191,12 @@ class Store:
         except (sqlite3.Error, UnicodeDecodeError, OverflowError) as error:
             if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
                 raise InputError(f"{self.path} is not an edgefed ledger.") from error
-            raise LedgerError(f"Cannot read {self.path}: {error}.") from error
+            cause = failure_cause(self.path, error)
+            raise LedgerError(f"Cannot read {self.path}: {cause}.") from error
+
+
+def _wal_of(path: Path) -> Path:
+    return Path(f"{path.resolve()}-wal")
 
 
 def _connect(path: Path, options: str) -> sqlite3.Connection:
@@ -170,7 +210,7 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 
 
 def _connect_to_read(path: Path) -> sqlite3.Connection:
-    if Path(f"{path.resolve()}-wal").exists():
+    if _wal_of(path).exists():
         return _connect(path, "mode=ro")
     # Nobody is writing. A read-only connection would leave -wal and -shm files behind, so prefer
     # one that may write. On a full or read-only disk, only `immutable` works without them.

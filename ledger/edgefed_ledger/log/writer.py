@@ -31,6 +31,7 @@ class LogWriter(ABC):
         self._genesis, self._keys = genesis, keys
         self._store = Store(path, writable=True)
         self._load()
+        self._store.start_writing()
 
     @abstractmethod
     def _open_books(self, head: Head, last_header: bytes | None) -> bool:
@@ -41,6 +42,7 @@ class LogWriter(ABC):
         """The state of the books, which is stored with each checkpoint."""
 
     def close(self) -> None:
+        self._store.stop_writing()
         self._store.close()
 
     def consistency_proof(self, old_size: int) -> bytes:

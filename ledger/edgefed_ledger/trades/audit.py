@@ -32,7 +32,13 @@ class Auditor(LogAuditor):
 
     def run(self, progress: Progress | None) -> Audit:
         self.replay(progress)
+        if not (self._head.size or self._store.in_use):
+            raise LedgerError(
+                f"{self._store.path} has no entries. Its run stopped before it began, or the file "
+                "was copied without its -wal file while the run was going."
+            )
         books, audit = self._books, self._audit
+        audit.whole = books.closed
         audit.attempts, audit.balances = books.attempt, books.genesis.by_phase(books.accounts[0])
         audit.spent_micro, audit.earned_micro = self._flows.tolist()
         return audit
@@ -56,6 +62,8 @@ class Auditor(LogAuditor):
         settlement = None
         if header.kind == "opening":
             entry = books.open_attempt(header.attempt, header.slot, self._store)
+        elif header.kind == "closing":
+            entry = books.close()
         else:
             key = header.attempt, header.slot, header.kind
             settlement = books.settle(
@@ -92,4 +100,4 @@ def _difference(stored: Entry, replayed: Entry, settlement: Settlement | None, n
         return "the balances in its header are not those that the trades give"
     if merkle.leaf_hash(stored.header) != stored.leaf or stored.subtrees != replayed.subtrees:
         return "its header or its hashes in the tree were changed"
-    return "it holds trades or nodes, which an opening must not"
+    return "it holds trades or nodes, which an opening or a closing must not"

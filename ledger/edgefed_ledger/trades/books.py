@@ -19,7 +19,15 @@ from edgefed.market.vote import (
 from edgefed_ledger.log.chain import Chain
 from edgefed_ledger.log.store import Store
 from edgefed_ledger.trades import rules
-from edgefed_ledger.trades.entries import Batch, Entry, Opening, blocks_root, standing_slots, unseal
+from edgefed_ledger.trades.entries import (
+    Batch,
+    Entry,
+    Opening,
+    blocks_root,
+    recorded_slots,
+    standing_slots,
+    unseal,
+)
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES, is_signed
 from edgefed_protocol.log import records
 from edgefed_protocol.log.genesis import Genesis
@@ -39,6 +47,7 @@ class Vote(NamedTuple):
 
 class Settlement(NamedTuple):
     entry: Entry
+    trades: np.ndarray
     vote: Vote
     flows: np.ndarray  # [2, node]: micro-credits spent and earned
 
@@ -63,22 +72,30 @@ class Books:
         self._lowest_balance = -rules.MAX_MONEY if limit is None else -limit
         self.accounts = no_accounts(genesis)
         self.openings: list[Opening] = []
+        self.closed = False
 
     @property
     def attempt(self) -> int:
         return len(self.openings)
 
     @property
+    def slots_end(self) -> int:
+        """The position after the latest attempt's slots."""
+        return self._chain.size - self.closed
+
+    @property
     def next_slot(self) -> int:
         if not self.openings:
             return 0
-        return self.openings[-1].first_slot + self._chain.size - self.openings[-1].position - 1
+        return self.openings[-1].first_slot + self.slots_end - self.openings[-1].position - 1
 
     def encode_accounts(self) -> bytes:
         return self.accounts.astype(">i8").tobytes()
 
     def open_attempt(self, attempt: int, first_slot: int, store: Store) -> Entry:
         """Pay back every standing slot from `first_slot` on."""
+        if self.closed:
+            raise LedgerError("the run has finished and its books are closed")
         if attempt != self.attempt + 1:
             raise LedgerError(f"the next attempt is {self.attempt + 1}, not {attempt}")
         if first_slot > self.next_slot:
@@ -86,8 +103,16 @@ class Books:
                 f"it starts at slot {first_slot}, but the ledger ends before slot "
                 f"{self.next_slot}, so its file may be an old copy"
             )
+        recorded = recorded_slots(self.openings, self.slots_end)
+        furthest_slot = max((slots[-1] for _, slots in recorded if slots), default=0)
+        if first_slot < (final_before := self.genesis.round_start(furthest_slot)):
+            raise LedgerError(
+                f"it would reverse the slots from {first_slot} on, but those before {final_before} "
+                "are final, since a later round has begun. If the cloud's checkpoints were lost "
+                "or are an old copy, restore them or start a new run"
+            )
         balances = self.genesis.by_phase(self.accounts[0])
-        for opening, slots in standing_slots(self.openings, self._chain.size):
+        for opening, slots in standing_slots(self.openings, self.slots_end):
             for slot in range(max(slots.start, first_slot), slots.stop):
                 entry = Entry.read(store, opening.position_of(slot))
                 _, trades, marks = unseal(entry, self.genesis.nodes)
@@ -96,13 +121,20 @@ class Books:
                 own -= earned - spent
         self.accounts[1] = self.accounts[0]
         self.openings.append(Opening(attempt, self._chain.size, first_slot))
-        nobody = records.encode_present([], self.genesis.nodes)
-        return self._append(Batch(attempt, first_slot, "opening", nobody, b"", b""), b"")
+        return self._append_without_trades("opening", first_slot)
+
+    def close(self) -> Entry:
+        """Make the last round final. No entry may follow."""
+        self._require_an_open_attempt()
+        if self.next_slot <= self.genesis.terms.training_slots:
+            raise LedgerError("the books cannot be closed before the evaluation")
+        entry = self._append_without_trades("closing", self.next_slot)
+        self.closed = True
+        return entry
 
     def settle(self, batch: Batch) -> Settlement:
         genesis, phase = self.genesis, self.genesis.phase_of(batch.slot)
-        if not self.openings:
-            raise LedgerError("no attempt is open")
+        self._require_an_open_attempt()
         if (batch.attempt, batch.slot) != (self.attempt, self.next_slot):
             raise LedgerError(
                 f"slot {batch.slot} of attempt {batch.attempt} stands where slot "
@@ -110,7 +142,7 @@ class Books:
             )
         if batch.phase != phase:
             raise LedgerError(f"the genesis puts it in the phase '{phase}'")
-        if genesis.starts_round(batch.slot):
+        if batch.slot == genesis.round_start(batch.slot):
             self.accounts[1] = self.accounts[0]
         balances, cleared = (genesis.by_phase(each)[phase] for each in self.accounts)
 
@@ -128,7 +160,7 @@ class Books:
             flows -= rules.flows(trades, trades["price"] * void, *balances.shape)
         balances += flows[1] - flows[0]
         entry = self._append(batch._replace(endorsements=vote.endorsements), vote.marks.tobytes())
-        return Settlement(entry, vote, flows.sum(axis=1))
+        return Settlement(entry, trades, vote, flows.sum(axis=1))
 
     def count_vote(self, batch: Batch, trades: np.ndarray) -> Vote:
         """Mark trades that passed `check_trades`. A false endorsement counts as none.
@@ -177,6 +209,14 @@ class Books:
                 f"trade {index} has the wrong price, {trades['price'][index]:,} micro-credits "
                 f"where the contract gives {prices[index]:,}"
             )
+
+    def _require_an_open_attempt(self) -> None:
+        if self.closed or not self.openings:
+            raise LedgerError("the books are closed" if self.closed else "no attempt is open")
+
+    def _append_without_trades(self, kind: str, slot: int) -> Entry:
+        nobody = records.encode_present([], self.genesis.nodes)
+        return self._append(Batch(self.attempt, slot, kind, nobody, b"", b""), b"")
 
     def _append(self, batch: Batch, marks: bytes) -> Entry:
         header = Header(

@@ -1,5 +1,6 @@
 """What the trade books store: entries, their sellers' blocks, and the attempts they belong to."""
 
+import sys
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -30,7 +31,7 @@ class Batch(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """One slot or one opening, as it is stored."""
+    """A slot, the opening of an attempt or the closing of the books, as it is stored."""
 
     subtrees: bytes  # the roots of the subtrees that its header completes, its leaf hash first
     header: bytes
@@ -58,17 +59,22 @@ class Opening(NamedTuple):
         return self.position + 1 + slot - self.first_slot
 
 
-def standing_slots(openings: Sequence[Opening], size: int) -> list[tuple[Opening, range]]:
+def recorded_slots(openings: Sequence[Opening], end: int) -> list[tuple[Opening, range]]:
+    """Each attempt's slots, reversed or not. `end` is the position after the last attempt's."""
+    ends = [*(opening.position for opening in openings[1:]), end]
+    return [
+        (opening, range(opening.first_slot, opening.first_slot + own_end - opening.position - 1))
+        for opening, own_end in zip(openings, ends, strict=False)
+    ]
+
+
+def standing_slots(openings: Sequence[Opening], end: int) -> list[tuple[Opening, range]]:
     """The slots that no later attempt reversed, oldest first."""
-    standing, end, reversed_from = [], size, None
-    for opening in reversed(openings):
-        stop = opening.first_slot + end - opening.position - 1
-        slots = range(
-            opening.first_slot, stop if reversed_from is None else min(stop, reversed_from)
-        )
-        if slots:
+    standing, reversed_from = [], sys.maxsize
+    for opening, recorded in reversed(recorded_slots(openings, end)):
+        if slots := range(recorded.start, min(recorded.stop, reversed_from)):
             standing.append((opening, slots))
-        end, reversed_from = opening.position, min(slots.start, slots.stop)
+        reversed_from = min(reversed_from, opening.first_slot)
     return standing[::-1]
 
 

@@ -35,6 +35,7 @@ class Audit:
     spent_micro: list[int]  # [node], over both phases and all replicas
     earned_micro: list[int]
     balances: dict[Phase, np.ndarray] = field(default_factory=dict)  # micro-credits [replica, node]
+    whole: bool = False  # it ends with a closing entry, so nothing is missing from its end
     attempts: int = 0
     slots: int = 0
     trades: int = 0  # paid and void

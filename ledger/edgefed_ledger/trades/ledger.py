@@ -41,6 +41,12 @@ class Ledger(LogWriter):
             self._store.add_entry(self.chain.size - 1, entry)
             self._store.add_opening(books.openings[-1])
 
+    def close_books(self) -> None:
+        """Make the last round final. Repeating it does nothing."""
+        if not self.books.closed:
+            with self._writing(), _naming("Closing"):
+                self._store.add_entry(self.chain.size, self.books.close())
+
     def commit(self, batches: Iterable[Batch]) -> list[Acknowledgement]:
         """Append all the batches, or none. One seen before gets its first answer again."""
         answers = []
@@ -62,7 +68,7 @@ class Ledger(LogWriter):
         if not 1 <= batch.attempt <= len(openings):
             return None
         opening, later = openings[batch.attempt - 1], openings[batch.attempt : batch.attempt + 1]
-        end = later[0].position if later else self.chain.size
+        end = later[0].position if later else self.books.slots_end
         position = opening.position_of(batch.slot)
         return position if opening.position < position < end else None
 
@@ -90,7 +96,8 @@ class Ledger(LogWriter):
         if header.accounts_hash != hashlib.sha256(head.accounts).digest():
             return False
         books.accounts.ravel()[:] = np.frombuffer(head.accounts, ">i8")
-        next_slot = header.slot + (header.kind != "opening")
+        books.closed = header.kind == "closing"
+        next_slot = header.slot + (header.kind not in ("opening", "closing"))
         return (books.attempt, books.next_slot) == (header.attempt, next_slot)
 
 

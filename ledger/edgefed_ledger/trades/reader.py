@@ -10,7 +10,7 @@ import numpy as np
 from edgefed_ledger.log.reader import LogReader, ledger_path
 from edgefed_ledger.log.store import Store
 from edgefed_ledger.trades.entries import Entry, Opening, standing_slots, unseal
-from edgefed_protocol.log.records import Header, LedgerError
+from edgefed_protocol.log.records import Header, LedgerError, is_closing
 
 EVERY_SLOT = range(2**63)
 
@@ -27,7 +27,10 @@ class Reader(LogReader):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self.openings = [*map(Opening._make, self.head.openings)]
-        self.standing = standing_slots(self.openings, self.head.size)
+        size = self.head.size
+        self.closed = size > 0 and is_closing(store.header(size - 1))
+        self.slots_end = size - self.closed
+        self.standing = standing_slots(self.openings, self.slots_end)
 
     def slots(self, wanted: range = EVERY_SLOT) -> Iterator[Slot]:
         """Each is checked against its own header. Only the audit checks the rest."""

@@ -3,11 +3,13 @@
 from bisect import bisect_right
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic import NonNegativeInt
 
 from edgefed.base.errors import InputError
 from edgefed.market.messages import OUTCOME_NAMES
+from edgefed_ledger.log.receipts import ProvenHeader, prove_header
 from edgefed_ledger.trades.entries import block_bounds, block_leaves
+from edgefed_ledger.trades.finality import Finality, check_finality, prove_finality
 from edgefed_ledger.trades.reader import EVERY_SLOT, Reader, Slot
 from edgefed_protocol.log import merkle
 from edgefed_protocol.log.checkpoint import open_checkpoint
@@ -21,30 +23,19 @@ from edgefed_protocol.log.records import (
     decode_trades,
 )
 
-MAX_RECEIPT_BYTES = 2**27  # more than the largest slot that a message can carry, in base64
 
+class Receipt(ProvenHeader):
+    """A chain of hashes from a seller's block, through its slot's header, to a checkpoint."""
 
-class Receipt(BaseModel):
-    """A chain of hashes from a seller's block to a checkpoint. Stored as JSON."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, ser_json_bytes="base64", val_json_bytes="base64"
-    )
-
-    version: Literal[1]
+    version: Literal[1, 2]
     trade_in_block: NonNegativeInt
     block_records: bytes
     block_marks: bytes
     block_index: NonNegativeInt
     blocks: NonNegativeInt
     block_proof: bytes
-    header: bytes
-    position: NonNegativeInt
-    header_proof: bytes
     checkpoint: str
-
-    def encode(self) -> bytes:
-        return f"{self.model_dump_json(indent=1)}\n".encode()
+    finality: Finality | None = None  # version 1 has none
 
 
 def make_receipt(reader: Reader, slot: int | None, trade: int) -> Receipt:
@@ -55,37 +46,29 @@ def make_receipt(reader: Reader, slot: int | None, trade: int) -> Receipt:
     begin, end = bounds[block : block + 2]
     checkpoint = reader.best_checkpoint(found.position)
     return Receipt(
-        version=1,
+        version=2,
         trade_in_block=trade - begin,
         block_records=entry.trades[begin * RECORD.itemsize : end * RECORD.itemsize],
         block_marks=entry.marks[begin:end],
         block_index=block,
         blocks=len(leaves),
         block_proof=merkle.inclusion_proof(merkle.subtrees_of(leaves), block, len(leaves)),
-        header=entry.header,
-        position=found.position,
-        header_proof=merkle.inclusion_proof(reader.store.subtree, found.position, checkpoint.size),
+        **dict(prove_header(reader.store, found.position, checkpoint.size)),
         checkpoint=checkpoint.encode().decode(),
+        finality=prove_finality(reader, found),
     )
 
 
 def check_receipt(data: bytes, genesis: Genesis) -> dict[str, Any]:
-    """The trade that a receipt proves, and the nodes that cosigned its history."""
-    try:
-        receipt = Receipt.model_validate_json(data)
-    except ValidationError as error:
-        raise InputError(
-            "That is not a receipt of version 1. `edgefed ledger prove` writes one."
-        ) from error
+    """The trade that a receipt proves. It counts as paid only if it cannot be reversed."""
+    receipt = Receipt.decode(data)
     checkpoint = open_checkpoint(receipt.checkpoint.encode(), genesis, "The receipt's checkpoint")
-    leaf = merkle.leaf_hash(receipt.header)
-    if not merkle.is_included(
-        leaf, receipt.position, checkpoint.size, receipt.header_proof, checkpoint.root
-    ):
-        raise LedgerError("The receipt is false: its header is not in the signed history.")
+    receipt.check_against(checkpoint)
+    if receipt.finality:
+        check_finality(receipt.finality, receipt.header, genesis)
     header, marks = decode_header(receipt.header, genesis.nodes), receipt.block_marks
     leaf = merkle.leaf_hash(receipt.block_records, marks)
-    # The leaf hashes both fields as one, so the border between them must be checked apart.
+    # The leaf hashes the records and the marks joined, so it does not fix where the records end.
     if len(receipt.block_records) != len(marks) * RECORD.itemsize or not merkle.is_included(
         leaf, receipt.block_index, receipt.blocks, receipt.block_proof, header.blocks_root
     ):
@@ -103,6 +86,8 @@ def check_receipt(data: bytes, genesis: Genesis) -> dict[str, Any]:
         "kind": OUTCOME_NAMES[trade["kind"]],
         **{name: int(trade[name]) for name in ("replica", "buyer", "seller", "task", "size", "q")},
         "price_micro": int(trade["price"]),
+        "paid": mark == PAID and receipt.finality is not None,
+        "final": receipt.finality is not None,
         "void_cause": None if mark == PAID else MARK_NAMES[mark],
         "cosigners": sorted(checkpoint.cosignatures),
     }

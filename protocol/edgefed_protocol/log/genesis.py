@@ -88,8 +88,9 @@ class Genesis:
     def phase_of(self, slot: int) -> Phase:
         return "train" if slot < self.terms.training_slots else "evaluate"
 
-    def starts_round(self, slot: int) -> bool:
-        return slot <= self.terms.training_slots and slot % self.terms.slots_per_round == 0
+    def round_start(self, slot: int) -> int:
+        """The first slot of the round that `slot` is in. The evaluation is one round."""
+        return min(slot - slot % self.terms.slots_per_round, self.terms.training_slots)
 
     def by_phase(self, accounts: np.ndarray) -> dict[Phase, np.ndarray]:
         """Views of int64 [training replicas + evaluation replicas, node]."""

@@ -16,8 +16,8 @@ from edgefed.market.messages import TRADE
 FORMAT_VERSION = 1
 RECORD = TRADE.newbyteorder(">")
 
-# What an entry of the log is: the opening of an attempt, or a slot of either phase.
-ENTRY_KINDS = ("opening", "train", "evaluate")
+# What an entry of the log is: the opening of an attempt, a slot of either phase, or the run's end.
+ENTRY_KINDS = ("opening", "train", "evaluate", "closing")
 
 # Why a node rejects a trade.
 NOT_ORDERED, NOT_OFFERED, WRONG_TERMS, LOWER_QUOTE = range(1, 5)
@@ -70,6 +70,10 @@ def decode_header(data: bytes, nodes: int) -> Header:
     if version != FORMAT_VERSION or kind >= len(ENTRY_KINDS):
         raise LedgerError(f"its header has the unknown version {version} or kind {kind}")
     return Header._make([ENTRY_KINDS[kind], *fields, data[_HEADER.size :]])
+
+
+def is_closing(header: bytes) -> bool:
+    return header.startswith(bytes([FORMAT_VERSION, ENTRY_KINDS.index("closing")]))
 
 
 def encode_trades(trades: np.ndarray) -> bytes:

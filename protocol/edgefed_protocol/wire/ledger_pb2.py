@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"edgefed_protocol/wire/ledger.proto\x12\x11\x65\x64gefed.ledger.v1\"$\n\rStatusRequest\x12\x13\n\x0bproofs_from\x18\x01 \x03(\x04\"\xb6\x01\n\x05State\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12\x11\n\tnext_slot\x18\x02 \x01(\x04\x12\x10\n\x08\x62\x61lances\x18\x03 \x01(\x0c\x12\x12\n\ncheckpoint\x18\x04 \x01(\x0c\x12\x34\n\x06proofs\x18\x05 \x03(\x0b\x32$.edgefed.ledger.v1.State.ProofsEntry\x1a-\n\x0bProofsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\".\n\x07Opening\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12\x12\n\nfirst_slot\x18\x02 \x01(\x04\"l\n\x05\x42\x61tch\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12\x0c\n\x04slot\x18\x02 \x01(\x04\x12\r\n\x05phase\x18\x03 \x01(\t\x12\x0f\n\x07present\x18\x04 \x01(\x0c\x12\x0e\n\x06trades\x18\x05 \x01(\x0c\x12\x14\n\x0c\x65ndorsements\x18\x06 \x01(\x0c\"4\n\x07\x42\x61tches\x12)\n\x07\x62\x61tches\x18\x01 \x03(\x0b\x32\x18.edgefed.ledger.v1.Batch\"C\n\x07Receipt\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\x11\n\tleaf_hash\x18\x02 \x01(\x0c\x12\r\n\x05marks\x18\x04 \x01(\x0cJ\x04\x08\x03\x10\x04\"8\n\x08Receipts\x12,\n\x08receipts\x18\x01 \x03(\x0b\x32\x1a.edgefed.ledger.v1.Receipt\"\x8b\x01\n\x0c\x43osignatures\x12\x12\n\ncheckpoint\x18\x01 \x01(\x0c\x12\x39\n\x05lines\x18\x02 \x03(\x0b\x32*.edgefed.ledger.v1.Cosignatures.LinesEntry\x1a,\n\nLinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x18\n\x07Ignored\x12\r\n\x05nodes\x18\x01 \x03(\r2\x9d\x02\n\x06Ledger\x12\x44\n\x06Status\x12 .edgefed.ledger.v1.StatusRequest\x1a\x18.edgefed.ledger.v1.State\x12\x43\n\x0bOpenAttempt\x12\x1a.edgefed.ledger.v1.Opening\x1a\x18.edgefed.ledger.v1.State\x12\x41\n\x06Submit\x12\x1a.edgefed.ledger.v1.Batches\x1a\x1b.edgefed.ledger.v1.Receipts\x12\x45\n\x06\x43osign\x12\x1f.edgefed.ledger.v1.Cosignatures\x1a\x1a.edgefed.ledger.v1.Ignoredb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"edgefed_protocol/wire/ledger.proto\x12\x11\x65\x64gefed.ledger.v1\"$\n\rStatusRequest\x12\x13\n\x0bproofs_from\x18\x01 \x03(\x04\"\xc4\x01\n\x05State\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12\x11\n\tnext_slot\x18\x02 \x01(\x04\x12\x10\n\x08\x62\x61lances\x18\x03 \x01(\x0c\x12\x12\n\ncheckpoint\x18\x04 \x01(\x0c\x12\x34\n\x06proofs\x18\x05 \x03(\x0b\x32$.edgefed.ledger.v1.State.ProofsEntry\x12\x0c\n\x04size\x18\x06 \x01(\x04\x1a-\n\x0bProofsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\".\n\x07Opening\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12\x12\n\nfirst_slot\x18\x02 \x01(\x04\"\t\n\x07\x43losing\"l\n\x05\x42\x61tch\x12\x0f\n\x07\x61ttempt\x18\x01 \x01(\r\x12\x0c\n\x04slot\x18\x02 \x01(\x04\x12\r\n\x05phase\x18\x03 \x01(\t\x12\x0f\n\x07present\x18\x04 \x01(\x0c\x12\x0e\n\x06trades\x18\x05 \x01(\x0c\x12\x14\n\x0c\x65ndorsements\x18\x06 \x01(\x0c\"4\n\x07\x42\x61tches\x12)\n\x07\x62\x61tches\x18\x01 \x03(\x0b\x32\x18.edgefed.ledger.v1.Batch\"C\n\x07Receipt\x12\x10\n\x08position\x18\x01 \x01(\x04\x12\x11\n\tleaf_hash\x18\x02 \x01(\x0c\x12\r\n\x05marks\x18\x04 \x01(\x0cJ\x04\x08\x03\x10\x04\"8\n\x08Receipts\x12,\n\x08receipts\x18\x01 \x03(\x0b\x32\x1a.edgefed.ledger.v1.Receipt\"\x8b\x01\n\x0c\x43osignatures\x12\x12\n\ncheckpoint\x18\x01 \x01(\x0c\x12\x39\n\x05lines\x18\x02 \x03(\x0b\x32*.edgefed.ledger.v1.Cosignatures.LinesEntry\x1a,\n\nLinesEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\x18\n\x07Ignored\x12\r\n\x05nodes\x18\x01 \x03(\r2\xe1\x02\n\x06Ledger\x12\x44\n\x06Status\x12 .edgefed.ledger.v1.StatusRequest\x1a\x18.edgefed.ledger.v1.State\x12\x43\n\x0bOpenAttempt\x12\x1a.edgefed.ledger.v1.Opening\x1a\x18.edgefed.ledger.v1.State\x12\x41\n\x06Submit\x12\x1a.edgefed.ledger.v1.Batches\x1a\x1b.edgefed.ledger.v1.Receipts\x12\x42\n\nCloseBooks\x12\x1a.edgefed.ledger.v1.Closing\x1a\x18.edgefed.ledger.v1.State\x12\x45\n\x06\x43osign\x12\x1f.edgefed.ledger.v1.Cosignatures\x1a\x1a.edgefed.ledger.v1.Ignoredb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,25 +38,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSREQUEST']._serialized_start=57
   _globals['_STATUSREQUEST']._serialized_end=93
   _globals['_STATE']._serialized_start=96
-  _globals['_STATE']._serialized_end=278
-  _globals['_STATE_PROOFSENTRY']._serialized_start=233
-  _globals['_STATE_PROOFSENTRY']._serialized_end=278
-  _globals['_OPENING']._serialized_start=280
-  _globals['_OPENING']._serialized_end=326
-  _globals['_BATCH']._serialized_start=328
-  _globals['_BATCH']._serialized_end=436
-  _globals['_BATCHES']._serialized_start=438
-  _globals['_BATCHES']._serialized_end=490
-  _globals['_RECEIPT']._serialized_start=492
-  _globals['_RECEIPT']._serialized_end=559
-  _globals['_RECEIPTS']._serialized_start=561
-  _globals['_RECEIPTS']._serialized_end=617
-  _globals['_COSIGNATURES']._serialized_start=620
-  _globals['_COSIGNATURES']._serialized_end=759
-  _globals['_COSIGNATURES_LINESENTRY']._serialized_start=715
-  _globals['_COSIGNATURES_LINESENTRY']._serialized_end=759
-  _globals['_IGNORED']._serialized_start=761
-  _globals['_IGNORED']._serialized_end=785
-  _globals['_LEDGER']._serialized_start=788
-  _globals['_LEDGER']._serialized_end=1073
+  _globals['_STATE']._serialized_end=292
+  _globals['_STATE_PROOFSENTRY']._serialized_start=247
+  _globals['_STATE_PROOFSENTRY']._serialized_end=292
+  _globals['_OPENING']._serialized_start=294
+  _globals['_OPENING']._serialized_end=340
+  _globals['_CLOSING']._serialized_start=342
+  _globals['_CLOSING']._serialized_end=351
+  _globals['_BATCH']._serialized_start=353
+  _globals['_BATCH']._serialized_end=461
+  _globals['_BATCHES']._serialized_start=463
+  _globals['_BATCHES']._serialized_end=515
+  _globals['_RECEIPT']._serialized_start=517
+  _globals['_RECEIPT']._serialized_end=584
+  _globals['_RECEIPTS']._serialized_start=586
+  _globals['_RECEIPTS']._serialized_end=642
+  _globals['_COSIGNATURES']._serialized_start=645
+  _globals['_COSIGNATURES']._serialized_end=784
+  _globals['_COSIGNATURES_LINESENTRY']._serialized_start=740
+  _globals['_COSIGNATURES_LINESENTRY']._serialized_end=784
+  _globals['_IGNORED']._serialized_start=786
+  _globals['_IGNORED']._serialized_end=810
+  _globals['_LEDGER']._serialized_start=813
+  _globals['_LEDGER']._serialized_end=1166
 # @@protoc_insertion_point(module_scope)

@@ -71,11 +71,14 @@ class State(_message.Message):
     BALANCES_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     PROOFS_FIELD_NUMBER: _builtins.int
+    SIZE_FIELD_NUMBER: _builtins.int
     attempt: _builtins.int
     next_slot: _builtins.int
     balances: _builtins.bytes
     """big-endian int64 [training replicas + evaluation replicas, node]"""
     checkpoint: _builtins.bytes
+    size: _builtins.int
+    """the entries that the checkpoint covers"""
     @_builtins.property
     def proofs(self) -> _containers.ScalarMap[_builtins.int, _builtins.bytes]: ...
     def __init__(
@@ -86,10 +89,11 @@ class State(_message.Message):
         balances: _builtins.bytes = ...,
         checkpoint: _builtins.bytes = ...,
         proofs: _abc.Mapping[_builtins.int, _builtins.bytes] | None = ...,
+        size: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "balances", b"balances", "checkpoint", b"checkpoint", "next_slot", b"next_slot", "proofs", b"proofs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "balances", b"balances", "checkpoint", b"checkpoint", "next_slot", b"next_slot", "proofs", b"proofs", "size", b"size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -116,6 +120,21 @@ class Opening(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Opening: _TypeAlias = Opening  # noqa: Y015
+
+@_typing.final
+class Closing(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Closing: _TypeAlias = Closing  # noqa: Y015
 
 @_typing.final
 class Batch(_message.Message):

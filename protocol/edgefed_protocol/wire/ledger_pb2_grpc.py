@@ -49,6 +49,11 @@ class LedgerStub:
                 request_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Batches.SerializeToString,
                 response_deserializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Receipts.FromString,
                 _registered_method=True)
+        self.CloseBooks = channel.unary_unary(
+                '/edgefed.ledger.v1.Ledger/CloseBooks',
+                request_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Closing.SerializeToString,
+                response_deserializer=edgefed__protocol_dot_wire_dot_ledger__pb2.State.FromString,
+                _registered_method=True)
         self.Cosign = channel.unary_unary(
                 '/edgefed.ledger.v1.Ledger/Cosign',
                 request_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Cosignatures.SerializeToString,
@@ -78,6 +83,13 @@ class LedgerServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CloseBooks(self, request, context):
+        """Makes the last round final.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Cosign(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -101,6 +113,11 @@ def add_LedgerServicer_to_server(servicer, server):
                     servicer.Submit,
                     request_deserializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Batches.FromString,
                     response_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Receipts.SerializeToString,
+            ),
+            'CloseBooks': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseBooks,
+                    request_deserializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Closing.FromString,
+                    response_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.State.SerializeToString,
             ),
             'Cosign': grpc.unary_unary_rpc_method_handler(
                     servicer.Cosign,
@@ -189,6 +206,33 @@ class Ledger:
             '/edgefed.ledger.v1.Ledger/Submit',
             edgefed__protocol_dot_wire_dot_ledger__pb2.Batches.SerializeToString,
             edgefed__protocol_dot_wire_dot_ledger__pb2.Receipts.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseBooks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edgefed.ledger.v1.Ledger/CloseBooks',
+            edgefed__protocol_dot_wire_dot_ledger__pb2.Closing.SerializeToString,
+            edgefed__protocol_dot_wire_dot_ledger__pb2.State.FromString,
             options,
             channel_credentials,
             insecure,

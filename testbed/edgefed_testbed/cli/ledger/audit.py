@@ -1,6 +1,5 @@
 """The commands that replay the whole ledger."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ import typer
 from edgefed.base.errors import RunError
 from edgefed_testbed.cli.ledger.options import Source
 from edgefed_testbed.cli.options import AsJson
+from edgefed_testbed.cli.terminal import print_json
 
 if TYPE_CHECKING:
     from edgefed_ledger.trades.findings import Audit
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 _MONEY = ["spent", "earned", "balance"]
 _GAINS = ["cost", "income", "alone_cost", "net_gain"]
 _LONG_AUDIT_ENTRIES = 5_000
+_CLOSED = "closed, so this is the whole ledger"
+_NOT_CLOSED = (
+    "not closed, so this may not be the whole ledger: its run is unfinished, it is an early "
+    "copy, or edgefed 0.2.0 made it"
+)
 
 ContractName = Annotated[
     str | None,
@@ -40,13 +45,14 @@ def verify(
         audit = _audit(source, contract, genesis, tuple(checkpoint or ()))
     except RunError as error:
         if as_json:
-            typer.echo(json.dumps({"verified": False, "error": str(error)}))
+            print_json({"verified": False, "error": str(error)})
         raise
     if as_json:
-        typer.echo(json.dumps(audit.as_json()))
+        print_json(audit.as_json())
         return
+    so_far = "" if audit.whole else ", as far as this file goes"
     lines = [
-        ("Verified", f"{audit.trades:,} trades in {audit.slots:,} slots"),
+        ("Verified", f"{audit.trades:,} trades in {audit.slots:,} slots{so_far}"),
         ("Ledger", audit.ledger_id),
         ("Contract", audit.contract),
         ("Void", f"{audit.void_trades:,}"),
@@ -56,6 +62,7 @@ def verify(
     for label, (name, traffic) in zip(("Consensus", ""), audit.consensus.items(), strict=True):
         sent = f"{traffic.records:,} records in {traffic.messages:,} messages"
         lines.append((label, f"to {name}: {sent}, {traffic.bytes:,} bytes"))
+    lines.append(("End", _CLOSED if audit.whole else _NOT_CLOSED))
     lines.append(("Witnesses", _witnesses(audit)))
     for label, text in lines:
         typer.echo(f"{label:<11}{text}")
@@ -71,7 +78,7 @@ def balances(source: Source, contract: ContractName = None, as_json: AsJson = Fa
     nodes = [row | gains.get(row["node"], {}) for row in audit.as_json()["nodes"]]
     if as_json:
         by_phase = {phase: each.tolist() for phase, each in audit.balances.items()}
-        typer.echo(json.dumps({"nodes": nodes, "balances_micro": by_phase}))
+        print_json({"whole": audit.whole, "nodes": nodes, "balances_micro": by_phase})
         return
     tables = {"Credits, over all slots and replicas": _MONEY}
     if gains:

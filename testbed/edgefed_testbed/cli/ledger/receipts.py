@@ -1,6 +1,5 @@
 """The commands that write and check the receipt for one trade."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +8,7 @@ import typer
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.ledger.options import Source, refuse_to_overwrite
 from edgefed_testbed.cli.options import AsJson
+from edgefed_testbed.cli.terminal import print_json
 
 
 def prove(
@@ -34,7 +34,7 @@ def prove(
     refuse_to_overwrite(out)
     write_atomically(out, receipt)
     if as_json:
-        typer.echo(json.dumps(proven | {"receipt": str(out)}))
+        print_json(proven | {"receipt": str(out)})
     else:
         typer.echo(f"{_describe(proven)}\nWrote {len(receipt):,} bytes to {out}")
 
@@ -45,17 +45,26 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Verify a receipt without the ledger."""
-    from edgefed_ledger.trades.receipts import MAX_RECEIPT_BYTES, check_receipt
+    from edgefed_ledger.log.receipts import MAX_RECEIPT_BYTES
+    from edgefed_ledger.trades.receipts import check_receipt
     from edgefed_protocol.log.genesis import load_genesis
 
     if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
         raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")
     proven = check_receipt(receipt.read_bytes(), load_genesis(genesis))
-    typer.echo(json.dumps(proven) if as_json else f"The receipt is genuine.\n{_describe(proven)}")
+    if as_json:
+        print_json(proven)
+    else:
+        typer.echo(f"The receipt is genuine.\n{_describe(proven)}")
 
 
 def _describe(trade: dict[str, Any]) -> str:
-    status = f"Void and unpaid: {trade['void_cause']}." if trade["void_cause"] else "Paid."
+    if trade["void_cause"]:
+        status = f"Void and unpaid: {trade['void_cause']}."
+    elif trade["paid"]:
+        status = "Paid."
+    else:
+        status = "Recorded, but the receipt does not show that its round can no longer be reversed."
     cosigners = ", ".join(map(str, trade["cosigners"]))
     return (
         f"Slot {trade['slot']} ({trade['phase']}, attempt {trade['attempt']}), replica "
