@@ -56,7 +56,7 @@ def stay(message: Message, context: Context) -> Message:
     return Message(RecordDict(), reply_to=message)
 
 
-def time_fedavg(grid: Grid, rounds: int) -> float:
+def time_fedavg(grid: "Grid | CourierGrid", rounds: int) -> float:
     from flwr.serverapp.strategy import FedAvg
 
     strategy = FedAvg(fraction_evaluate=0, min_train_nodes=NODES, min_available_nodes=NODES)
@@ -72,13 +72,27 @@ def time_fedavg(grid: Grid, rounds: int) -> float:
     return median_round_s(ends_s)
 
 
+class CourierGrid:
+    """As much of Flower's Grid as FedAvg uses, over the streams of resident rounds."""
+
+    def __init__(self, loop, courier) -> None:
+        self._loop, self._courier = loop, courier
+
+    def get_node_ids(self) -> range:
+        return range(NODES)
+
+    def send_and_receive(self, messages, timeout=None) -> list[Message]:
+        asks = [self._loop.create_task(self._courier.ask(message)) for message in messages]
+        return [self._loop.run_until_complete(ask) for ask in asks]
+
+
 @server_app.main()
 def stock_then_resident(superlink: Grid, context: Context) -> None:
     import uvloop
 
     from edgefed_protocol.flower.app_status import reporting
     from edgefed_protocol.identity.member import Member
-    from edgefed_server.grid import ResidentGrid
+    from edgefed_server.couriers import ResidentCourier
     from edgefed_server.service import CloudService
     from edgefed_server.superlink import summon_nodes
 
@@ -89,9 +103,9 @@ def stock_then_resident(superlink: Grid, context: Context) -> None:
         loop, service = uvloop.new_event_loop(), CloudService(NODES)
         loop.run_until_complete(service.start(member.cloud_address, member.keys))
         summoner = loop.create_task(summon_nodes(superlink, service.attending, NODES))
-        grid = ResidentGrid(loop, service.attending)
-        loop.run_until_complete(grid.wait_for_nodes(NODES, 120))
-        times_s["resident"] = time_fedavg(grid, QUICK_ROUNDS)
+        courier = ResidentCourier(service.attending)
+        loop.run_until_complete(courier.wait_for_nodes(set(range(NODES)), NODES, 120))
+        times_s["resident"] = time_fedavg(CourierGrid(loop, courier), QUICK_ROUNDS)
         summoner.cancel()
         loop.run_until_complete(service.stop(None))
         (member.out / "times.json").write_text(json.dumps(times_s))

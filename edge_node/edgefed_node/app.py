@@ -20,12 +20,8 @@ def _edge() -> Edge:
 
 
 @app.train()
-def train(message: Message, context: Context) -> Message:
-    return _edge().play(message)
-
-
-@app.evaluate()
-def evaluate(message: Message, context: Context) -> Message:
+def play(message: Message, context: Context) -> Message:
+    """A round of training or the evaluation: the invitation says which."""
     return _edge().play(message)
 
 

@@ -3,12 +3,11 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 
-from edgefed.market.clearing import Market, open_market
-from edgefed.market.fills import FillWriter
+from edgefed.market.exchange import Exchange
 from edgefed.runs.folder import RunFolder
 from edgefed.scenario.schedule import Phase, Round
 from edgefed.world import World
@@ -17,14 +16,14 @@ from edgefed_protocol.ledger_client import LedgerClient
 from edgefed_protocol.rows import decode_order, encode_fill, require_one_message
 from edgefed_protocol.wire.cloud_pb2 import FromNode, Hello, ToNode
 from edgefed_server.barrier import Barrier
+from edgefed_server.invitations import Invitations
 from edgefed_server.service import Lobby
 
 
 class Broker:
     def __init__(self, world: World, lobby: Lobby, ledger: LedgerClient, run: RunFolder) -> None:
         self._world, self._lobby, self._ledger, self._run = world, lobby, ledger, run
-        self._writer = FillWriter(world.catalogue.kinds)
-        self._markets: dict[Phase, Market] = {}
+        self._exchanges: dict[Phase, Exchange] = {}
         self.last_present: Collection[int] = ()  # at the end of the latest round, finished or not
 
     async def open_attempt(self, round_: Round) -> None:
@@ -32,17 +31,21 @@ class Broker:
         self.attempt, self._balances = await self._ledger.open_attempt(
             round_.slots_before_phase + round_.slots.start
         )
+        if self.attempt > 1:
+            self._run.add_event("resumed", round=round_.number, attempt=self.attempt)
 
-    async def trade(
-        self, round_: Round, expected: Callable[[], int], arrival_s: float
-    ) -> dict[str, int]:
-        """Play the round with as many of the `expected()` nodes as arrive in time.
+    async def trade(self, round_: Round, invitations: Invitations) -> dict[str, int]:
+        """Play the round with as many of the invited nodes as arrive in time.
 
         Returns, once its trades are durable, the ticket of each node that stayed to the end.
         """
         scenario, lobby = self._world.scenario, self._lobby
         self._round, self._slot = round_, round_.slots.start
-        await lobby.wait_until(lambda: len(lobby.streams) >= expected(), arrival_s)
+        replies = invitations.replies.values()
+        await lobby.wait_until(
+            lambda: len(lobby.streams) >= sum(not reply.done() for reply in replies),
+            scenario.runtime.message_deadline_s,
+        )
         barrier = Barrier(
             lobby.streams, scenario.runtime.slot_deadline_s, scenario.quorum, self._note
         )
@@ -67,11 +70,11 @@ class Broker:
 
     async def _play_slots(self, barrier: Barrier, heard: dict[int, FromNode]) -> None:
         round_, pace_s = self._round, self._world.scenario.runtime.pace_s
-        if round_.phase not in self._markets:
-            self._markets = {round_.phase: open_market(self._world, round_.replicas)}
-        market = self._markets[round_.phase]
+        if round_.phase not in self._exchanges:
+            self._exchanges = {round_.phase: Exchange(self._world, round_.replicas)}
+        exchange = self._exchanges[round_.phase]
         # The ledger's balances, in which void trades were never paid.
-        market.balances = self._balances[round_.phase]
+        exchange.market.balances = self._balances[round_.phase]
         started_s = time.monotonic()
         for played, slot in enumerate(round_.slots):
             self._slot = slot
@@ -83,9 +86,8 @@ class Broker:
 
             orders = self._read_orders(barrier, heard)
             barrier.require_quorum()
-            clearing = market.clear(slot, [orders.get(node) for node in range(self._world.nodes)])
+            clearing, fills = exchange.clear(slot, orders)
             require_one_message(clearing.trades.nbytes)
-            fills = self._writer.fills(clearing)
             heard = await barrier.exchange({node: encode_fill(fills[node]) for node in orders})
             await self._ledger.submit(
                 self.attempt,

@@ -12,7 +12,6 @@ from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
 from edgefed_protocol.identity.keys import node_index
-from edgefed_server.grid import RoundGrid
 from edgefed_server.service import Lobby
 
 T = TypeVar("T")
@@ -30,33 +29,26 @@ async def _call(function: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(_CALLER, function)
 
 
-class StockGrid(RoundGrid):
-    """Stock rounds: every message goes through Flower, which starts a ClientApp process for it.
+class StockCourier:
+    """Stock rounds: every message goes through Flower, which starts a ClientApp process for it."""
 
-    Ids are node indices, as in resident rounds. Flower's own are random.
-    """
-
-    def __init__(self, loop: asyncio.AbstractEventLoop, superlink: Grid) -> None:
-        super().__init__(loop)
+    def __init__(self, superlink: Grid) -> None:
         self._superlink = superlink
-        self._online: dict[int, int] = {}  # Flower's id of each node
+        self._online: dict[int, int] = {}  # Flower's random id of each node
 
-    def get_node_ids(self) -> list[int]:
-        return sorted(self._online)
-
-    async def wait_for_nodes(self, count: int, timeout_s: float) -> None:
-        deadline_s = self._loop.time() + timeout_s
+    async def wait_for_nodes(self, nodes: set[int], count: int, timeout_s: float) -> set[int]:
+        deadline_s = time.monotonic() + timeout_s
         while True:
             self._online = {
                 index: node.node_id
                 for node in await _call(self._superlink.get_nodes)
-                if (index := node_index(node.name)) is not None
+                if (index := node_index(node.name)) is not None and index in nodes
             }
-            if len(self._online) >= count or self._loop.time() > deadline_s:
-                return
+            if len(self._online) >= count or time.monotonic() > deadline_s:
+                return set(self._online)
             await asyncio.sleep(POLL_S)
 
-    async def _ask(self, message: Message) -> Message | None:
+    async def ask(self, message: Message) -> Message | None:
         message.metadata.dst_node_id = self._online[message.metadata.dst_node_id]
         sent = await _call(lambda: list(self._superlink.push_messages([message])))
         while sent:

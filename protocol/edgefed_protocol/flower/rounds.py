@@ -3,9 +3,10 @@
 from dataclasses import asdict
 from typing import Annotated, NamedTuple
 
-from flwr.app import ArrayRecord, ConfigRecord, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
 from pydantic import BaseModel, Field
 
+from edgefed.base.storage import Arrays
 from edgefed.market.messages import OUTCOME_NAMES
 from edgefed.node.measures import Tally
 from edgefed.node.update import Update
@@ -22,8 +23,9 @@ class Invitation(NamedTuple):
     accepted_rounds: list[int]
 
 
-def pack_invitation(invitation: Invitation, model: ArrayRecord) -> RecordDict:
-    return RecordDict({"arrays": model, "config": ConfigRecord(invitation._asdict())})
+def invitation_message(node: int, invitation: Invitation, model: Arrays) -> Message:
+    content = RecordDict({"arrays": to_record(model), "config": ConfigRecord(invitation._asdict())})
+    return Message(content, node, MessageType.TRAIN)
 
 
 def unpack_invitation(content: RecordDict) -> tuple[Invitation, ArrayRecord]:
