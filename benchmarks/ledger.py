@@ -24,11 +24,11 @@ from edgefed.scenario import load_scenario
 from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
 from edgefed_ledger.audit import audit_run
+from edgefed_ledger.reader import open_reader
+from edgefed_ledger.receipts import check_receipt, make_receipt
 from edgefed_ledger.service import serve
 from edgefed_ledger.trades.entries import Batch
 from edgefed_ledger.trades.ledger import Ledger
-from edgefed_ledger.trades.reader import open_reader
-from edgefed_ledger.trades.receipts import check_receipt, make_receipt
 from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.identity.keys import CLOUD, LEDGER, load_keys, make_keys, node_name
 from edgefed_protocol.ledger_client import LedgerClient

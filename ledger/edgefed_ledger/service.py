@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from edgefed.base.errors import EdgefedError
 from edgefed.contracts import Contract
+from edgefed_ledger.deliveries.ledger import LiveLedger
 from edgefed_ledger.trades.entries import Batch
 from edgefed_ledger.trades.ledger import Ledger
 from edgefed_protocol.identity.keys import CLOUD, Keys, load_keys
 from edgefed_protocol.identity.tls import SERVER_OPTIONS, listen, peer_name
-from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.genesis import Genesis, LiveGenesis
+from edgefed_protocol.log.records import LedgerError
 from edgefed_protocol.wire import ledger_pb2 as wire
 from edgefed_protocol.wire import ledger_pb2_grpc
 
@@ -26,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 def serve(
     keys_folder: Path,
-    genesis: Genesis,
+    genesis: Genesis | LiveGenesis,
     database_path: Path,
     address: str,
     contract: Contract,
@@ -34,18 +37,26 @@ def serve(
 ) -> None:
     """Serve from the main thread until SIGTERM or SIGINT. `on_ready` is told the port."""
     keys = load_keys(keys_folder)
-    with contextlib.closing(Ledger(database_path, genesis, keys, contract)) as ledger:
+    ledger = (
+        LiveLedger(database_path, genesis, keys, contract)
+        if isinstance(genesis, LiveGenesis)
+        else Ledger(database_path, genesis, keys, contract)
+    )
+    with contextlib.closing(ledger):
         asyncio.run(_serve(ledger, keys, address, on_ready))
 
 
 async def _serve(
-    ledger: Ledger, keys: Keys, address: str, on_ready: Callable[[int], object] | None
+    ledger: Ledger | LiveLedger, keys: Keys, address: str, on_ready: Callable[[int], object] | None
 ) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     server = grpc.aio.server(options=SERVER_OPTIONS)
-    ledger_pb2_grpc.add_LedgerServicer_to_server(_Servicer(ledger), server)
+    if isinstance(ledger, LiveLedger):
+        ledger_pb2_grpc.add_LiveLedgerServicer_to_server(_LiveServicer(ledger), server)
+    else:
+        ledger_pb2_grpc.add_LedgerServicer_to_server(_Servicer(ledger), server)
     port = listen(server, address, keys)
     await server.start()
     _log.info("Listening on port %d with %d entries", port, ledger.chain.size)
@@ -98,6 +109,19 @@ class _Servicer(ledger_pb2_grpc.LedgerServicer):
             size=self._ledger.chain.size,
             proofs=proofs,
         )
+
+
+class _LiveServicer(ledger_pb2_grpc.LiveLedgerServicer):
+    def __init__(self, ledger: LiveLedger) -> None:
+        self._ledger = ledger
+
+    async def Record(self, request: wire.Relayed, context: Any) -> wire.Recorded:
+        async with _guarded(context):
+            try:
+                hand_in = wire.HandIn.FromString(request.hand_in)
+            except DecodeError:
+                raise LedgerError(f"Node {request.node}'s hand-in is malformed.") from None
+            return self._ledger.hand_in(request.node, hand_in)
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""The cloud's connection to the ledger, which commits behind the market."""
+"""The cloud's connection to the ledger. The market never waits for a slot to be committed."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from edgefed_protocol.identity.tls import open_aio_channel
 from edgefed_protocol.log import records
 from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.wire import ledger_pb2 as wire
-from edgefed_protocol.wire.ledger_pb2_grpc import LedgerStub
+from edgefed_protocol.wire.ledger_pb2_grpc import LedgerStub, LiveLedgerStub
 
 MAX_QUEUED_SLOTS = 256
 MAX_QUEUED_BYTES = 4 * 2**20
@@ -58,17 +58,54 @@ class Settled(NamedTuple):
         return sum(int(np.count_nonzero(own != records.PAID)) for own in self.marks.values())
 
 
-class LedgerClient:
-    """Make and use it on one event loop, from one task at a time.
+class _Connection:
+    """Calls are repeated across a ledger's restart.
 
-    Calls are repeated across a ledger's restart. They raise RunError if it refuses, or once it has
-    been silent for `patience_s`.
+    They raise RunError if it refuses, or once it has been silent for `patience_s`.
     """
 
-    def __init__(self, address: str, keys: Keys, genesis: Genesis, patience_s: float) -> None:
-        self._address, self._genesis, self._patience_s = address, genesis, patience_s
+    def __init__(self, address: str, keys: Keys, patience_s: float) -> None:
+        self._address, self._patience_s = address, patience_s
         self._channel = open_aio_channel(address, keys, LEDGER)
-        self._stub = LedgerStub(self._channel)
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def _call(self, method: Any, request: Any) -> Any:
+        deadline_s, cause = time.monotonic() + self._patience_s, "no answer"
+        while (left_s := deadline_s - time.monotonic()) > 0:
+            try:
+                return await method(request, timeout=left_s)
+            except grpc.aio.AioRpcError as error:
+                if error.code() in _REFUSALS:
+                    raise RunError(f"The ledger refused: {error.details()}") from None
+                cause = error.details() or cause
+            await asyncio.sleep(_RETRY_S)
+        raise RunError(
+            f"The ledger at {self._address} did not answer for {self._patience_s:g} s ({cause}). "
+            "Start it again, then resume the run."
+        )
+
+
+class LiveLedgerClient(_Connection):
+    """For a live network. Any number of tasks on one event loop may use it at once."""
+
+    def __init__(self, address: str, keys: Keys, patience_s: float) -> None:
+        super().__init__(address, keys, patience_s)
+        self._stub = LiveLedgerStub(self._channel)
+
+    async def hand_in(self, node: int, request: bytes) -> bytes:
+        """Pass on a node's request, and return the ledger's answer for it."""
+        answer = await self._call(self._stub.Record, wire.Relayed(node=node, hand_in=request))
+        return answer.SerializeToString()
+
+
+class LedgerClient(_Connection):
+    """For a simulated run. Make and use it on one event loop, from one task at a time."""
+
+    def __init__(self, address: str, keys: Keys, genesis: Genesis, patience_s: float) -> None:
+        super().__init__(address, keys, patience_s)
+        self._genesis, self._stub = genesis, LedgerStub(self._channel)
         self._queue: deque[wire.Batch] = deque()  # until acknowledged
         self._queued_bytes = 0
         self._marks: dict[int, np.ndarray] = {}
@@ -144,7 +181,7 @@ class LedgerClient:
         if self._sender is not None:
             self._sender.cancel()
             await asyncio.gather(self._sender, return_exceptions=True)
-        await self._channel.close()
+        await super().close()
 
     async def _flush(self) -> None:
         if self._sender is not None:
@@ -164,21 +201,6 @@ class LedgerClient:
                 self._queued_bytes -= batch.ByteSize()
                 if receipt.marks:
                     self._marks[batch.slot] = np.frombuffer(receipt.marks, np.uint8)
-
-    async def _call(self, method: Any, request: Any) -> Any:
-        deadline_s, cause = time.monotonic() + self._patience_s, "no answer"
-        while (left_s := deadline_s - time.monotonic()) > 0:
-            try:
-                return await method(request, timeout=left_s)
-            except grpc.aio.AioRpcError as error:
-                if error.code() in _REFUSALS:
-                    raise RunError(f"The ledger refused: {error.details()}") from None
-                cause = error.details() or cause
-            await asyncio.sleep(_RETRY_S)
-        raise RunError(
-            f"The ledger at {self._address} did not answer for {self._patience_s:g} s ({cause}). "
-            "Start it again, then resume the run."
-        )
 
     def _balances(self, state: wire.State) -> Balances:
         accounts = np.frombuffer(state.balances, ">i8").astype(np.int64)

@@ -35,7 +35,7 @@ class Rig:
         }
         changes = {key.replace("__", "."): value for key, value in changes.items()}
         self.world = world = build_world(load_scenario(preset).changed(small | changes))
-        self.folder, self.path = folder, folder / "ledger.sqlite"
+        self.folder, self.path, self.contract = folder, folder / "ledger.sqlite", world.contract
         self.genesis = make_genesis(world, make_keys(folder / "members", world.nodes))
         RunFiles(folder).genesis.write_bytes(self.genesis.data)
         self.endorsers = [

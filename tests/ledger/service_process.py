@@ -7,18 +7,18 @@ import signal
 import socket
 from functools import partial
 
-from edgefed_ledger.audit import audit_run
+from edgefed_ledger.audit import audit_ledger
 from edgefed_ledger.service import serve
 
 
 class Service:
-    """Forks from a parent of its own that has loaded the compiled rules but never ran gRPC."""
+    """Forks from a parent of its own that has loaded the compiled code but never ran gRPC."""
 
     def __init__(self, rig, warm_up_ledger):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.address = f"127.0.0.1:{free.getsockname()[1]}"
         keys = rig.folder / "members/ledger"
-        run = partial(serve, keys, rig.genesis, rig.path, self.address, rig.world.contract)
+        run = partial(serve, keys, rig.genesis, rig.path, self.address, rig.contract)
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
         self._parent = context.Process(target=_fork_on_request, args=(theirs, run, warm_up_ledger))
@@ -44,7 +44,7 @@ class Service:
 
 
 def _fork_on_request(pipe, run, warm_up_ledger):
-    audit_run(warm_up_ledger)
+    audit_ledger(warm_up_ledger)
     while (max_file_bytes := pipe.recv()) is not None:
         ready, tell = multiprocessing.Pipe(duplex=False)
         child = multiprocessing.get_context("fork").Process(

@@ -1,33 +1,27 @@
 """Tampering with a stored ledger, by someone without its key and by someone with it."""
 
-import contextlib
 import hashlib
 import itertools
 import random
 import shutil
-import sqlite3
 
 import numpy as np
 import pytest
 
 from edgefed.base.errors import EdgefedError, InputError
 from edgefed_ledger.audit import audit_run
+from edgefed_ledger.reader import open_reader
 from edgefed_ledger.trades.entries import blocks_root
-from edgefed_ledger.trades.reader import open_reader
 from edgefed_protocol.log import merkle, records
 from edgefed_protocol.log.checkpoint import sign_checkpoint
 from edgefed_protocol.log.records import LedgerError
 from ledger.rig import Rig
+from ledger.tampering import assert_every_changed_byte_fails, execute
 
 
 @pytest.fixture
 def rig(tmp_path):
     return Rig(tmp_path)
-
-
-def execute(path, statement, *values):
-    with contextlib.closing(sqlite3.connect(path)) as db, db:
-        return db.execute(statement, values).fetchall()
 
 
 def rewrite_last_slot(rig, change, *, with_key):
@@ -198,18 +192,10 @@ def test_another_runs_ledger_is_caught(rig):
         rig.ledger()
 
 
-def stored_fields(db):
-    for (table,) in db.execute("SELECT name FROM sqlite_master").fetchall():
-        cursor = db.execute(f"SELECT rowid, * FROM {table}")
-        columns = [description[0] for description in cursor.description[1:]]
-        for rowid, *values in cursor.fetchall():
-            yield from ((table, rowid, *field) for field in zip(columns, values, strict=True))
-
-
 def test_changing_any_byte_of_any_field_fails_the_audit(tmp_path):
     """With no help from the nodes' checkpoints or an outside genesis."""
     small = {"network__nodes": 3, "network__users": 3, "training__replicas": 1}
-    rig, rng = Rig(tmp_path, **small), random.Random(0)
+    rig = Rig(tmp_path, **small)
     with rig.ledger() as ledger:
         ledger.open_attempt(1, 0)
         assert ledger.commit([rig.batch(silent=[0]), rig.batch()])[0].marks
@@ -219,27 +205,7 @@ def test_changing_any_byte_of_any_field_fails_the_audit(tmp_path):
     (rig.folder / "genesis.json").unlink()
     assert audit_run(rig.path).reversed_trades
 
-    image, tried = bytearray(rig.path.read_bytes()), 0
-    image[18:20] = 1, 1  # a database in memory has no WAL
-    with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        db.deserialize(image)
-        for table, rowid, column, value in list(stored_fields(db)):
-            data = value if isinstance(value, bytes) else value.to_bytes(8)
-            # The genesis is one hash's input from end to end, and long: a sample will do.
-            for at in rng.sample(range(len(data)), 100 if table == "genesis" else len(data)):
-                wrong = data[:at] + bytes([data[at] ^ rng.randint(1, 255)]) + data[at + 1 :]
-                new = wrong if isinstance(value, bytes) else int.from_bytes(wrong, signed=True)
-                db.deserialize(image)
-                db.execute(
-                    f"UPDATE OR REPLACE {table} SET {column} = ? WHERE rowid = ?", [new, rowid]
-                )
-                rig.path.write_bytes(db.serialize())
-                with pytest.raises(LedgerError):
-                    audit_run(rig.path, rig.world.contract)
-                tried += 1
-    rig.path.write_bytes(image)
-    assert tried > 2000
-    assert audit_run(rig.path).reversed_trades  # so it was each change that failed it
+    assert_every_changed_byte_fails(rig.path, rig.world.contract, at_least=2000)
 
 
 def test_damage_to_the_file_itself_is_reported_or_harmless(rig):

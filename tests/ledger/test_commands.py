@@ -82,7 +82,7 @@ def test_json_holds_no_infinity(run, tmp_path, monkeypatch):
 
 def test_filters_and_parquet_give_the_matching_rows(run, tmp_path, monkeypatch):
     every = exported(run)
-    monkeypatch.setattr(export, "_CHUNK_TRADES", 20)
+    monkeypatch.setattr(export, "CHUNK_TRADES", 20)
     filters = ["--node", 1, "--slot", "3-9", "--kind", "Shared", "--kind", "joined"]
     wanted = [
         row

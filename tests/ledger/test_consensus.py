@@ -1,5 +1,7 @@
 """What honest nodes and an honest ledger make of a broker, honest or not."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -7,11 +9,12 @@ from edgefed.base.errors import InputError
 from edgefed.market.messages import JOINED, OFFLOADED, SHARED
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.log.chain import Chain
+from edgefed_ledger.reader import open_reader
 from edgefed_ledger.trades.books import Books
-from edgefed_ledger.trades.reader import open_reader
 from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.log import records
 from edgefed_protocol.log.records import LedgerError
+from ledger import commands
 from ledger.rig import ROUND_SLOTS, Rig, outcome_of, resort
 
 
@@ -59,6 +62,7 @@ def test_an_honest_market_has_no_void_trade_and_the_brokers_balances(tmp_path, p
 def test_marks_and_traffic_match_a_plain_count_of_votes(tmp_path):
     rig, rng = Rig(tmp_path), np.random.default_rng(1)
     neighbours, seen, deliveries, broadcast = rig.genesis.terms.neighbours, set(), 0, 0
+    unpaid, failed = [0] * 7, [0] * 7
     with rig.ledger() as ledger:
         ledger.open_attempt(1, 0)
         for _ in range(12):
@@ -69,11 +73,16 @@ def test_marks_and_traffic_match_a_plain_count_of_votes(tmp_path):
                 enough = len(set(named) - silent) / len(named) > 0.667
                 expected.append(enough and not {buyer, seller} & silent)
                 deliveries, broadcast = deliveries + 1 + len(named), broadcast + 7
+                unpaid[buyer] += buyer in silent
+                failed[seller] += seller in silent and buyer not in silent
                 seen.add((kind, expected[-1]))
             ledger.commit([batch])
             assert (stored_marks(rig, batch.slot) == records.PAID).tolist() == expected
     assert len(seen) == 6  # every kind of trade, both paid and void
     audit = audit_run(rig.folder)
+    nodes = audit.as_json()["nodes"]
+    assert [node["unpaid_purchases"] for node in nodes] == unpaid
+    assert [node["failed_sales"] for node in nodes] == failed
     assert audit.consensus["candidates"].records == deliveries
     assert audit.consensus["everyone"].records == broadcast
     assert audit.void_causes["too few of its candidates endorsed it"] > 0
@@ -139,6 +148,25 @@ def test_nodes_reject_a_false_trade_and_only_that_one(rig, cheat, mark):
     index = resort(clearing.trades, cheat(orders, clearing, rig).tolist())
     marks = marks_of(rig, rig.endorse(orders, clearing))
     assert (np.flatnonzero(marks).tolist(), marks[index]) == ([index], mark)
+
+
+@pytest.mark.parametrize(
+    ("cheat", "party", "count"),
+    [(made_up, "buyer", "unpaid_purchases"), (false_interest, "seller", "failed_sales")],
+)
+def test_the_commands_count_a_rejection_against_the_node_that_made_it(rig, cheat, party, count):
+    orders, clearing = rig.clear()
+    index = resort(clearing.trades, cheat(orders, clearing, rig).tolist())
+    with rig.ledger() as writer:
+        writer.open_attempt(1, 0)
+        writer.commit([rig.endorse(orders, clearing, silent=range(7))])
+        writer.open_attempt(2, 0)  # what is reversed counts against nobody
+        writer.commit([rig.endorse(orders, clearing, attempt=2)])
+    node = clearing.trades[party][index]
+    nodes = json.loads(commands.ledger("balances", rig.folder, "--json"))["nodes"]
+    assert sum(each["unpaid_purchases"] + each["failed_sales"] for each in nodes) == 1
+    assert nodes[node][count] == 1
+    assert f"node {node}: 1 {count.split('_')[1]}" in commands.ledger("verify", rig.folder)
 
 
 def test_one_order_is_not_paid_to_two_sellers(rig):

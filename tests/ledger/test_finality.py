@@ -8,9 +8,9 @@ import pytest
 
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.log.receipts import prove_header
+from edgefed_ledger.reader import open_reader
+from edgefed_ledger.receipts import check_receipt, make_receipt
 from edgefed_ledger.trades.finality import Finality
-from edgefed_ledger.trades.reader import open_reader
-from edgefed_ledger.trades.receipts import check_receipt, make_receipt
 from edgefed_protocol.log.genesis import Genesis, load_genesis
 from edgefed_protocol.log.records import LedgerError
 from ledger.rig import Rig

@@ -13,7 +13,7 @@ import pytest
 
 from edgefed.base.errors import InputError, RunError
 from edgefed_ledger.audit import audit_run
-from edgefed_ledger.trades.reader import open_reader
+from edgefed_ledger.reader import open_reader
 from edgefed_protocol import ledger_client
 from edgefed_protocol.identity import tls
 from edgefed_protocol.identity.keys import make_keys

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from edgefed.base.errors import InputError
 from edgefed_ledger.log.chain import Chain
+from edgefed_ledger.reader import open_reader
+from edgefed_ledger.receipts import check_receipt, make_receipt
 from edgefed_ledger.trades.books import Books
-from edgefed_ledger.trades.reader import open_reader
-from edgefed_ledger.trades.receipts import check_receipt, make_receipt
 from edgefed_protocol.log import notes, records
 from edgefed_protocol.log.checkpoint import open_checkpoint
 from edgefed_protocol.log.genesis import Genesis

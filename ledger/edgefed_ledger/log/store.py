@@ -10,19 +10,27 @@ from typing import Any, NamedTuple
 from edgefed.base.errors import InputError, RunError
 from edgefed.base.storage import write_atomically
 from edgefed_protocol.log import merkle
+from edgefed_protocol.log.accounts import LIVE_FORMAT_VERSION
 from edgefed_protocol.log.disk import failure_cause
 from edgefed_protocol.log.records import FORMAT_VERSION, LedgerError
 
 _APPLICATION_ID = int.from_bytes(b"efed")
-# The short columns come first, so that a proof never reads a slot's trades.
-_SCHEMA = (
+_LOG_TABLES = (
     "CREATE TABLE genesis (data BLOB)",
     "CREATE TABLE head (checkpoint BLOB, accounts BLOB)",
-    "CREATE TABLE openings (attempt INTEGER PRIMARY KEY, position INTEGER, first_slot INTEGER)",
     "CREATE TABLE cosignatures (node INTEGER PRIMARY KEY, checkpoint BLOB)",
-    "CREATE TABLE entries (position INTEGER PRIMARY KEY, "
-    "subtrees BLOB, header BLOB, marks BLOB, endorsements BLOB, trades BLOB)",
 )
+# Each kind of book has a format version, and its own columns after an entry's header. The short
+# columns come first, so that making a proof never reads the trades.
+_ENTRIES = "CREATE TABLE entries (position INTEGER PRIMARY KEY, subtrees BLOB, header BLOB, {})"
+_SCHEMAS = {
+    FORMAT_VERSION: (
+        *_LOG_TABLES,
+        "CREATE TABLE openings (attempt INTEGER PRIMARY KEY, position INTEGER, first_slot INTEGER)",
+        _ENTRIES.format("marks BLOB, endorsements BLOB, trades BLOB"),
+    ),
+    LIVE_FORMAT_VERSION: (*_LOG_TABLES, _ENTRIES.format("disputes BLOB, statements BLOB")),
+}
 # This table exists from a writer's start until its clean stop. In that time the newest entries are
 # only in the -wal file, so the main file alone is an older ledger that would otherwise look sound.
 _IN_USE = "CREATE TABLE in_use (nothing_stored)"
@@ -39,13 +47,15 @@ class Head(NamedTuple):
     size: int
 
 
-def create_store(path: Path, genesis: bytes, checkpoint: bytes, accounts: bytes) -> None:
+def create_store(
+    path: Path, version: int, genesis: bytes, checkpoint: bytes, accounts: bytes
+) -> None:
     """Built in memory and renamed into place, so that a kill leaves a whole ledger or none."""
     with contextlib.closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
         db.execute("PRAGMA page_size = 8192")  # the fewest writes for a slot of a usual size
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-        for statement in _SCHEMA:
+        db.execute(f"PRAGMA user_version = {version}")
+        for statement in _SCHEMAS[version]:
             db.execute(statement)
         db.execute("INSERT INTO genesis VALUES (?)", [genesis])
         db.execute("INSERT INTO head VALUES (?, ?)", [checkpoint, accounts])
@@ -99,7 +109,9 @@ class Store:
             self._db.execute("BEGIN")
             geneses = self._rows("SELECT data FROM genesis", [bytes])
             heads = self._rows("SELECT checkpoint, accounts FROM head", [bytes, bytes])
-            openings = self._rows("SELECT * FROM openings ORDER BY attempt", [int, int, int])
+            openings = []
+            if self._version == FORMAT_VERSION:
+                openings = self._rows("SELECT * FROM openings ORDER BY attempt", [int, int, int])
             cosigned = self._rows("SELECT * FROM cosignatures", [int, bytes])
             first, last = self._db.execute(
                 "SELECT (SELECT min(position) FROM entries), (SELECT max(position) FROM entries)"
@@ -124,7 +136,7 @@ class Store:
             yield
 
     def add_entry(self, position: int, entry: Sequence[bytes]) -> None:
-        self._db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", [position, *entry])
+        self._db.execute(f"INSERT INTO entries VALUES (?{', ?' * len(entry)})", [position, *entry])
 
     def add_opening(self, opening: tuple[int, int, int]) -> None:
         self._db.execute("INSERT INTO openings VALUES (?, ?, ?)", opening)
@@ -155,13 +167,13 @@ class Store:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if application != _APPLICATION_ID:
             raise InputError(f"{self.path} is not an edgefed ledger.")
-        if version != FORMAT_VERSION:
+        if version not in _SCHEMAS:
             raise InputError(f"{self.path} has format version {version}. Upgrade edgefed.")
         # A view or a trigger would let the file choose what a query does.
         tables = {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")}
-        if tables - {_IN_USE} != set(_SCHEMA):
+        if tables - {_IN_USE} != set(_SCHEMAS[version]):
             raise LedgerError(f"{self.path} is damaged: its tables are not a ledger's.")
-        self.in_use = _IN_USE in tables
+        self._version, self.in_use = version, _IN_USE in tables
 
     def _check_wal(self) -> None:
         wal = _wal_of(self.path)

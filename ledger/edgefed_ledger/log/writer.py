@@ -11,23 +11,26 @@ from edgefed_ledger.log.store import Head, Store, create_store
 from edgefed_protocol.identity.keys import Keys
 from edgefed_protocol.log import merkle
 from edgefed_protocol.log.checkpoint import open_checkpoint, sign_checkpoint
-from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.genesis import LogGenesis
 from edgefed_protocol.log.records import LedgerError
 
 
-def create_log(path: Path, genesis: Genesis, keys: Keys, accounts: bytes) -> None:
+def create_log(path: Path, genesis: LogGenesis, keys: Keys, accounts: bytes) -> None:
     """Write an empty log, unless the file exists."""
     if keys.public_key != genesis.ledger_key:
         raise InputError(f"The keys in {keys.folder} are not those of this genesis's ledger.")
     if not path.exists():
         checkpoint = sign_checkpoint(genesis, keys, 0, merkle.EMPTY_ROOT)
-        create_store(path, genesis.data, checkpoint, accounts)
+        create_store(path, genesis.terms.version, genesis.data, checkpoint, accounts)
 
 
 class LogWriter(ABC):
     """Signs and stores the entries that a subclass's books append to `chain`."""
 
-    def __init__(self, path: Path, genesis: Genesis, keys: Keys) -> None:
+    chain: Chain
+    checkpoint: bytes  # the latest, which covers every entry
+
+    def __init__(self, path: Path, genesis: LogGenesis, keys: Keys) -> None:
         self._genesis, self._keys = genesis, keys
         self._store = Store(path, writable=True)
         self._load()

@@ -9,7 +9,7 @@ from edgefed.contracts import Contract
 from edgefed_ledger.log.audit import LogAuditor, Progress
 from edgefed_ledger.trades.books import Books, Settlement
 from edgefed_ledger.trades.entries import Batch, Entry, unseal
-from edgefed_ledger.trades.findings import Audit
+from edgefed_ledger.trades.findings import BLAMED, Audit
 from edgefed_ledger.trades.reader import Reader
 from edgefed_protocol.identity.keys import node_name
 from edgefed_protocol.log import merkle
@@ -24,10 +24,8 @@ class Auditor(LogAuditor):
         # The stored list of attempts is trusted here, and compared with the replay at its end.
         self._opening_positions = {opening.position for opening in reader.openings}
         self._standing = {opening.attempt: slots for opening, slots in reader.standing}
-        self._audit = Audit(
-            genesis.id.hex(), f"{contract.name}, version {contract.version}", [], []
-        )
-        self._audit.witnesses, self._audit.unwitnessed_entries = len(kept), self.unwitnessed_entries
+        self._audit = Audit.start(genesis, contract, len(kept), self.unwitnessed_entries)
+        self._audit.counts = {name: [0] * genesis.nodes for name in BLAMED}
         self._flows = np.zeros((2, genesis.nodes), object)  # a long run's sums may pass 64 bits
 
     def run(self, progress: Progress | None) -> Audit:

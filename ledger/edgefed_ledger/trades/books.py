@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgefed.base.errors import InputError
 from edgefed.contracts import Contract
-from edgefed.market.messages import SHARED
 from edgefed.market.vote import (
     ENDORSES,
     QUOTES_LOWER,
@@ -18,6 +16,7 @@ from edgefed.market.vote import (
 )
 from edgefed_ledger.log.chain import Chain
 from edgefed_ledger.log.store import Store
+from edgefed_ledger.prices import check_prices
 from edgefed_ledger.trades import rules
 from edgefed_ledger.trades.entries import (
     Batch,
@@ -149,7 +148,7 @@ class Books:
         trades = records.decode_trades(batch.trades)
         present = records.decode_present(batch.present, genesis.nodes)
         rules.check_trades(trades, self._candidate_bits, present, cleared >= self._lowest_balance)
-        self._check_prices(trades)
+        check_prices(self._contract, trades)
         # Summed as floats, which cannot wrap.
         if np.abs(self.accounts).max() + trades["price"].sum(dtype=float) >= rules.MAX_MONEY:
             raise LedgerError("a balance would not fit 64-bit money")
@@ -192,23 +191,6 @@ class Books:
             true_ones = records.encode_endorsements({node: endorsements[node] for node in kept})
         marks = mark_trades(trades, places, starts, stands)
         return Vote(marks, true_ones, false_endorsers, starts[1:] - starts[:-1])
-
-    def _check_prices(self, trades: np.ndarray) -> None:
-        size, q = trades["size"], trades["q"].astype(np.int64)
-        shared, prices = trades["kind"] == SHARED, np.empty(len(trades), np.int64)
-        try:
-            prices[shared] = self._contract.share_price(size[shared], q[shared])
-            others = ~shared
-            prices[others] = self._contract.compute_price(size[others], q[others])
-        except InputError as error:
-            raise LedgerError("a trade's size is too large for the contract to price") from error
-        wrong = prices != trades["price"]
-        if wrong.any():
-            index = wrong.argmax()
-            raise LedgerError(
-                f"trade {index} has the wrong price, {trades['price'][index]:,} micro-credits "
-                f"where the contract gives {prices[index]:,}"
-            )
 
     def _require_an_open_attempt(self) -> None:
         if self.closed or not self.openings:

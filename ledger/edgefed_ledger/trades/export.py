@@ -1,19 +1,14 @@
-"""A ledger's standing trades as a table, in CSV or Parquet."""
+"""A ledger's standing trades as the columns of a table."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import duckdb
 import numpy as np
 
-from edgefed.base.errors import RunError
 from edgefed.market.messages import OUTCOME_NAMES, TRADE, join_rows
-from edgefed_ledger.trades.reader import EVERY_SLOT, Reader
+from edgefed_ledger.tables import CHUNK_TRADES, Chunk, Selection, write_table
+from edgefed_ledger.trades.reader import Reader
 from edgefed_protocol.log.records import MARK_NAMES, PAID
-
-_CHUNK_TRADES = 200_000
-_CONFIG: dict = {"memory_limit": "512MB", "threads": 2, "autoinstall_known_extensions": False}
 
 # Every text is from a list in this program, so no cell can be taken for a formula.
 _COLUMNS = """
@@ -35,66 +30,33 @@ _COLUMNS = """
 """
 
 
-class Selection(NamedTuple):
-    """Which trades to keep. An empty collection keeps all."""
-
-    nodes: Collection[int] = ()  # as buyer or seller
-    slots: range = EVERY_SLOT
-    kinds: Collection[int] = ()
-
-
 def export_trades(reader: Reader, selection: Selection, path: Path, scratch: Path) -> int:
-    """Write Parquet if the name ends in .parquet, or else CSV. Returns the number of trades."""
     columns = _COLUMNS.format(
         training_slots=reader.genesis.terms.training_slots,
         kinds=list(OUTCOME_NAMES),
         marks=list(MARK_NAMES),
         paid=PAID,
     )
-    count = 0
-    try:
-        # Staged on disk, so that memory stays flat however long the ledger is.
-        with duckdb.connect(scratch / "trades.duckdb", config=_CONFIG) as database:
-            database.execute("SET enable_progress_bar = false")
-            for number, chunk in enumerate(_chunks(reader, selection)):
-                database.register("chunk", chunk)
-                start = "INSERT INTO trades" if number else "CREATE TABLE trades AS"
-                database.execute(f"{start} SELECT * REPLACE (names::TEXT AS names) FROM chunk")
-                count += len(chunk["slot"])
-            table = database.sql(f"SELECT {columns} FROM trades")
-            if path.suffix.lower() == ".parquet":
-                table.write_parquet(str(path))
-            else:
-                table.write_csv(str(path))
-    except duckdb.Error as error:
-        raise RunError(f"Cannot write the table: {error}") from error
-    return count
+    return write_table(_chunks(reader, selection), columns, path, scratch)
 
 
-def _chunks(reader: Reader, selection: Selection) -> Iterator[dict[str, np.ndarray]]:
+def _chunks(reader: Reader, selection: Selection) -> Iterator[Chunk]:
     """Columns for a bounded number of trades at a time. The last chunk may be empty."""
     tables, notes, count = [np.empty(0, TRADE)], [np.empty((4, 0), np.int64)], 0
     for _, _, header, trades, marks in reader.slots(selection.slots):
-        wanted = np.ones(len(trades), np.bool_)
-        if nodes := list(selection.nodes):
-            wanted &= np.isin(trades["buyer"], nodes) | np.isin(trades["seller"], nodes)
-        if selection.kinds:
-            wanted &= np.isin(trades["kind"], list(selection.kinds))
-        index = np.flatnonzero(wanted)
+        index = np.flatnonzero(selection.keeps(trades))
         tables.append(trades.take(index))
         notes.append(
             np.stack(np.broadcast_arrays(header.slot, index, header.attempt, marks[index]))
         )
         count += len(index) + 1
-        if count >= _CHUNK_TRADES:
+        if count >= CHUNK_TRADES:
             yield _columns(reader, tables, notes)
             tables, notes, count = tables[:1], notes[:1], 0
     yield _columns(reader, tables, notes)
 
 
-def _columns(
-    reader: Reader, tables: list[np.ndarray], notes: list[np.ndarray]
-) -> dict[str, np.ndarray]:
+def _columns(reader: Reader, tables: list[np.ndarray], notes: list[np.ndarray]) -> Chunk:
     trades = join_rows(tables, TRADE)
     columns = dict(zip(("slot", "trade", "attempt", "mark"), np.hstack(notes), strict=True))
     columns |= {name: trades[name].astype(np.int64) for name in TRADE.names or ()}

@@ -1,15 +1,23 @@
 """What an audit reports of a sound ledger: its trades, its money and the traffic of consensus."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from edgefed.contracts import MICRO
+from edgefed.market.vote import BUYER_REJECTS, BUYER_SILENT, SELLER_REJECTS, SELLER_SILENT
 from edgefed.scenario.schedule import Phase
+from edgefed_ledger.findings import Findings
 from edgefed_ledger.trades.books import Settlement
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES
 from edgefed_protocol.log.records import MARK_NAMES, PAID, RECORD, Header
+
+# Void trades that are counted against a node: the party that it was, and the marks that blame it.
+BLAMED = {
+    "unpaid_purchases": ("buyer", [BUYER_REJECTS, BUYER_SILENT]),
+    "failed_sales": ("seller", [SELLER_REJECTS, SELLER_SILENT]),
+}
 
 
 @dataclass
@@ -27,26 +35,21 @@ class Traffic:
 
 
 @dataclass
-class Audit:
-    """What a sound ledger holds. Counts are of standing slots unless they say otherwise."""
+class Audit(Findings):
+    """What a simulated run's ledger holds.
 
-    ledger_id: str
-    contract: str
-    spent_micro: list[int]  # [node], over both phases and all replicas
-    earned_micro: list[int]
+    Figures cover both phases and all replicas, and only standing slots unless they say otherwise.
+    """
+
     balances: dict[Phase, np.ndarray] = field(default_factory=dict)  # micro-credits [replica, node]
-    whole: bool = False  # it ends with a closing entry, so nothing is missing from its end
     attempts: int = 0
     slots: int = 0
-    trades: int = 0  # paid and void
     void_causes: dict[str, int] = field(default_factory=dict)
     reversed_slots: int = 0
     reversed_trades: int = 0
     consensus: dict[str, Traffic] = field(
         default_factory=lambda: {"candidates": Traffic(), "everyone": Traffic()}
     )
-    witnesses: int = 0  # checkpoints kept outside the ledger that it was checked against
-    unwitnessed_entries: int = 0  # after the newest of those: they could be cut unseen
 
     @property
     def void_trades(self) -> int:
@@ -60,27 +63,23 @@ class Audit:
         for mark in set(marks.replace(bytes([PAID]), b"")):
             cause = MARK_NAMES[mark]
             self.void_causes[cause] = self.void_causes.get(cause, 0) + marks.count(mark)
+        for name, (party, causes) in BLAMED.items() if settlement.vote.marks.any() else ():
+            blamed = settlement.trades[party][np.isin(settlement.vote.marks, causes)]
+            for node, count in Counter(blamed.tolist()).items():
+                self.counts[name][node] += count
         present = int.from_bytes(header.present).bit_count() if header.trades else 0
         self.consensus["candidates"].add(int(named.sum()), int(np.count_nonzero(named)))
         self.consensus["everyone"].add(header.trades * present, present)
 
     def as_json(self) -> dict[str, Any]:
-        money = "spent_micro", "earned_micro", "balances"
-        nodes = [
-            {
-                "node": node,
-                "spent": spent / MICRO,
-                "earned": earned / MICRO,
-                "balance": (earned - spent) / MICRO,
-            }
-            for node, (spent, earned) in enumerate(
-                zip(self.spent_micro, self.earned_micro, strict=True)
-            )
-        ]
-        return {
-            "verified": True,
-            **{name: value for name, value in vars(self).items() if name not in money},
-            "void_trades": self.void_trades,
-            "consensus": {name: vars(traffic) for name, traffic in self.consensus.items()},
-            "nodes": nodes,
-        }
+        plain = (
+            "attempts",
+            "slots",
+            "void_trades",
+            "void_causes",
+            "reversed_slots",
+            "reversed_trades",
+        )
+        own = {name: getattr(self, name) for name in plain}
+        own["consensus"] = {name: vars(traffic) for name, traffic in self.consensus.items()}
+        return super().as_json() | own

@@ -25,6 +25,8 @@ class Acknowledgement(NamedTuple):
 
 
 class Ledger(LogWriter):
+    _genesis: Genesis
+
     def __init__(self, path: Path, genesis: Genesis, keys: Keys, contract: Contract) -> None:
         genesis.check_contract(contract)
         create_log(path, genesis, keys, no_accounts(genesis).tobytes())

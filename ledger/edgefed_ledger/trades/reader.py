@@ -1,15 +1,14 @@
 """Looking up a ledger's standing slots, for exports and receipts."""
 
-import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from edgefed_ledger.log.reader import LogReader, ledger_path
-from edgefed_ledger.log.store import Store
+from edgefed_ledger.log.reader import LogReader
+from edgefed_ledger.log.store import Head, Store
 from edgefed_ledger.trades.entries import Entry, Opening, standing_slots, unseal
+from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.log.records import Header, LedgerError, is_closing
 
 EVERY_SLOT = range(2**63)
@@ -24,8 +23,10 @@ class Slot(NamedTuple):
 
 
 class Reader(LogReader):
-    def __init__(self, store: Store) -> None:
-        super().__init__(store)
+    genesis: Genesis
+
+    def __init__(self, store: Store, head: Head, genesis: Genesis) -> None:
+        super().__init__(store, head, genesis)
         self.openings = [*map(Opening._make, self.head.openings)]
         size = self.head.size
         self.closed = size > 0 and is_closing(store.header(size - 1))
@@ -43,9 +44,3 @@ class Reader(LogReader):
                 except LedgerError as error:
                     raise LedgerError(f"Slot {slot} is damaged: {error}.") from None
                 yield found
-
-
-@contextlib.contextmanager
-def open_reader(source: Path) -> Iterator[Reader]:
-    with contextlib.closing(Store(ledger_path(source))) as store:
-        yield Reader(store)

@@ -38,7 +38,7 @@ class Receipt(ProvenHeader):
     finality: Finality | None = None  # version 1 has none
 
 
-def make_receipt(reader: Reader, slot: int | None, trade: int) -> Receipt:
+def make_trade_receipt(reader: Reader, slot: int | None, trade: int) -> Receipt:
     """For the trade with that index in the slot, or else in the first slot that has it."""
     found = _find(reader, slot, trade)
     entry, bounds = found.entry, block_bounds(found.entry.trades)
@@ -59,7 +59,7 @@ def make_receipt(reader: Reader, slot: int | None, trade: int) -> Receipt:
     )
 
 
-def check_receipt(data: bytes, genesis: Genesis) -> dict[str, Any]:
+def check_trade_receipt(data: bytes, genesis: Genesis) -> dict[str, Any]:
     """The trade that a receipt proves. It counts as paid only if it cannot be reversed."""
     receipt = Receipt.decode(data)
     checkpoint = open_checkpoint(receipt.checkpoint.encode(), genesis, "The receipt's checkpoint")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from edgefed_protocol.identity.keys import Keys, node_index
 from edgefed_protocol.log import notes
-from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.genesis import LogGenesis
 from edgefed_protocol.log.records import LedgerError
 
 _BODY = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n")
@@ -25,12 +25,12 @@ class Checkpoint(NamedTuple):
         return notes.Note(self.text, [self.signature, *cosignatures]).encode()
 
 
-def sign_checkpoint(genesis: Genesis, keys: Keys, size: int, root: bytes) -> bytes:
+def sign_checkpoint(genesis: LogGenesis, keys: Keys, size: int, root: bytes) -> bytes:
     text = f"{genesis.origin}\n{size}\n{notes.encode_base64(root)}\n".encode()
     return notes.Note(text, [notes.sign(text, genesis.origin, keys)]).encode()
 
 
-def open_checkpoint(data: bytes, genesis: Genesis, what: str = "The checkpoint") -> Checkpoint:
+def open_checkpoint(data: bytes, genesis: LogGenesis, what: str = "The checkpoint") -> Checkpoint:
     try:
         note = notes.parse_note(data)
         body = _BODY.fullmatch(note.text.decode())

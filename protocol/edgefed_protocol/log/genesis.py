@@ -1,5 +1,6 @@
 """Genesis: the terms that every member holds before any trade. Its hash is the ledger's id."""
 
+import contextlib
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,12 +16,15 @@ from edgefed.scenario.limits import MAX_NEIGHBOURS, MAX_NODES, MAX_REPLICAS
 from edgefed.scenario.schedule import Phase, schedule_round
 from edgefed.world import World
 from edgefed.world.topology import NOBODY
-from edgefed_protocol.identity.keys import LEDGER, node_name
+from edgefed_protocol.identity.keys import LEDGER, Keys, node_index, node_name
 
 _Hex32 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 _Whole = Annotated[int, Field(ge=0, lt=2**62)]
 _Weight = Annotated[float, Field(ge=0, le=1e18)]
 _Replicas = Annotated[int, Field(ge=1, le=MAX_REPLICAS)]
+
+# A live network has no catalogue to take the contract's sample sizes from.
+_LIVE_SAMPLE_BITS, _LIVE_SAMPLE_CYCLES = 10**6, 10**9
 
 
 class _Strict(BaseModel):
@@ -40,10 +44,22 @@ class ContractTerms(_Strict):
     compute_prices: list[int]
 
 
-class Terms(_Strict):
-    version: Literal[1]
+class LogTerms(_Strict):
+    """What every ledger pins, whichever kind of book it holds."""
+
+    version: int
     ledger_key: _Hex32
     node_keys: list[_Hex32] = Field(min_length=1, max_length=MAX_NODES)
+    contract: ContractTerms
+
+
+class LiveTerms(LogTerms):
+    version: Literal[2]
+    book: Literal["live"]
+
+
+class Terms(LogTerms):
+    version: Literal[1]
     neighbours: list[Annotated[list[int], Field(max_length=MAX_NEIGHBOURS)]]
     catalogue_sha256: _Hex32
     credit_limit_micro: _Whole | None
@@ -51,7 +67,6 @@ class Terms(_Strict):
     slots_per_round: int = Field(ge=1)
     training_replicas: _Replicas
     evaluation_replicas: _Replicas
-    contract: ContractTerms
 
     @model_validator(mode="after")
     def _neighbours_are_other_nodes(self) -> Self:
@@ -64,38 +79,30 @@ class Terms(_Strict):
         return self
 
 
-class Genesis:
-    """Parsed from bytes that are never encoded again, so JSON's freedoms do not matter."""
+class LogGenesis:
+    """Keeps the file's own bytes, since the ledger's id is their hash and JSON is not canonical."""
 
-    def __init__(self, data: bytes, source: object = "The genesis") -> None:
+    def __init__(self, data: bytes, source: object, kind: type[LogTerms]) -> None:
         try:
-            self.terms = terms = Terms.model_validate_json(data)
+            self.terms = terms = kind.model_validate_json(data)
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "text"
             raise InputError(
-                f"{source} is not an edgefed genesis of version 1 ({where!r}: {first['msg']})."
+                f"{source} is not an edgefed genesis of the kind and version needed "
+                f"({where!r}: {first['msg']})."
             ) from error
         self.data, self.id = data, hashlib.sha256(data).digest()
         self.origin = f"edgefed/{self.id.hex()}"
         self.ledger_key = bytes.fromhex(terms.ledger_key)
         self.node_keys = [bytes.fromhex(key) for key in terms.node_keys]
         self.nodes = len(self.node_keys)
-        self.neighbours = np.full((self.nodes, max(map(len, terms.neighbours))), NOBODY, np.int64)
-        for node, own in enumerate(terms.neighbours):
-            self.neighbours[node, : len(own)] = own
 
-    def phase_of(self, slot: int) -> Phase:
-        return "train" if slot < self.terms.training_slots else "evaluate"
-
-    def round_start(self, slot: int) -> int:
-        """The first slot of the round that `slot` is in. The evaluation is one round."""
-        return min(slot - slot % self.terms.slots_per_round, self.terms.training_slots)
-
-    def by_phase(self, accounts: np.ndarray) -> dict[Phase, np.ndarray]:
-        """Views of int64 [training replicas + evaluation replicas, node]."""
-        split = self.terms.training_replicas
-        return {"train": accounts[:split], "evaluate": accounts[split:]}
+    def node_of(self, keys: Keys) -> int:
+        node = node_index(keys.name)
+        if node is None or self.node_keys[node : node + 1] != [keys.public_key]:
+            raise InputError(f"The keys of {keys.name} belong to no node of this run's genesis.")
+        return node
 
     def load_contract(self, name: str | None = None) -> Contract:
         """The pinned contract. Unless it is built in, the user must name its class."""
@@ -119,6 +126,38 @@ class Genesis:
                 "another name, version or prices. Use the contract that the run began with."
             )
 
+
+class LiveGenesis(LogGenesis):
+    """A live network's genesis. Any two of its nodes may trade."""
+
+    def __init__(self, data: bytes, source: object = "The genesis") -> None:
+        super().__init__(data, source, LiveTerms)
+
+
+class Genesis(LogGenesis):
+    """A simulated run's genesis, which also pins its topology, catalogue and schedule."""
+
+    terms: Terms
+
+    def __init__(self, data: bytes, source: object = "The genesis") -> None:
+        super().__init__(data, source, Terms)
+        terms = self.terms
+        self.neighbours = np.full((self.nodes, max(map(len, terms.neighbours))), NOBODY, np.int64)
+        for node, own in enumerate(terms.neighbours):
+            self.neighbours[node, : len(own)] = own
+
+    def phase_of(self, slot: int) -> Phase:
+        return "train" if slot < self.terms.training_slots else "evaluate"
+
+    def round_start(self, slot: int) -> int:
+        """The first slot of the round that `slot` is in. The evaluation is one round."""
+        return min(slot - slot % self.terms.slots_per_round, self.terms.training_slots)
+
+    def by_phase(self, accounts: np.ndarray) -> dict[Phase, np.ndarray]:
+        """Views of int64 [training replicas + evaluation replicas, node]."""
+        split = self.terms.training_replicas
+        return {"train": accounts[:split], "evaluate": accounts[split:]}
+
     def check_world(self, world: World) -> None:
         """Refuse to trade under terms other than those of this member's own scenario."""
         self.check_contract(world.contract)
@@ -135,11 +174,41 @@ def make_genesis(world: World, public_keys: Mapping[str, bytes]) -> Genesis:
     return Genesis(_terms(world, public_keys[LEDGER], node_keys).model_dump_json().encode())
 
 
+def make_live_genesis(contract: Contract, public_keys: Mapping[str, bytes]) -> LiveGenesis:
+    nodes = sum(node_index(name) is not None for name in public_keys)
+    terms = LiveTerms(
+        version=2,
+        book="live",
+        ledger_key=public_keys[LEDGER].hex(),
+        node_keys=[public_keys[node_name(node)].hex() for node in range(nodes)],
+        contract=_contract_terms(contract, _LIVE_SAMPLE_BITS, _LIVE_SAMPLE_CYCLES),
+    )
+    return LiveGenesis(terms.model_dump_json().encode())
+
+
+def parse_genesis(data: bytes, source: object) -> Genesis | LiveGenesis:
+    with contextlib.suppress(InputError):
+        return LiveGenesis(data, source)
+    return Genesis(data, source)
+
+
 def load_genesis(source: Path) -> Genesis:
     """From its file, or from the folder of a run or a member."""
+    return Genesis(*_read(source))
+
+
+def load_live_genesis(source: Path) -> LiveGenesis:
+    return LiveGenesis(*_read(source))
+
+
+def load_any_genesis(source: Path) -> Genesis | LiveGenesis:
+    return parse_genesis(*_read(source))
+
+
+def _read(source: Path) -> tuple[bytes, Path]:
     path = RunFiles(source).genesis if source.is_dir() else source
     try:
-        return Genesis(path.read_bytes(), path)
+        return path.read_bytes(), path
     except OSError as error:
         raise InputError(f"Cannot read the genesis {path}: {error.strerror}.") from error
 

@@ -67,6 +67,16 @@ def root_of(subtrees: Subtrees, size: int) -> bytes:
     return _fold(_peaks(subtrees, 0, size))
 
 
+def root_over(items: Sequence[bytes]) -> bytes:
+    """The root of a small tree with a leaf for each item."""
+    return root_of(subtrees_of([*map(leaf_hash, items)]), len(items))
+
+
+def proof_among(items: Sequence[bytes], index: int) -> bytes:
+    """The proof that one item is under `root_over(items)`."""
+    return inclusion_proof(subtrees_of([*map(leaf_hash, items)]), index, len(items))
+
+
 def inclusion_proof(subtrees: Subtrees, index: int, size: int) -> bytes:
     """PATH(index, D[size]), for index < size."""
     return _siblings(subtrees, index + 1, size, to_leaf=True)[0]

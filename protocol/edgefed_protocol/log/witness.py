@@ -7,14 +7,14 @@ from edgefed.base.storage import write_atomically
 from edgefed_protocol.identity.keys import Keys
 from edgefed_protocol.log import merkle, notes
 from edgefed_protocol.log.checkpoint import open_checkpoint
-from edgefed_protocol.log.genesis import Genesis
+from edgefed_protocol.log.genesis import LogGenesis
 from edgefed_protocol.log.records import LedgerError
 
 KEPT_FILE = "ledger.checkpoint"
 
 
 class Witness:
-    def __init__(self, folder: Path, genesis: Genesis, keys: Keys) -> None:
+    def __init__(self, folder: Path, genesis: LogGenesis, keys: Keys) -> None:
         self._path, self._genesis, self._keys = folder / KEPT_FILE, genesis, keys
         self.size, self._root = 0, merkle.EMPTY_ROOT
         if self._path.exists():

@@ -298,3 +298,98 @@ class Ignored(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Ignored: _TypeAlias = Ignored  # noqa: Y015
+
+@_typing.final
+class Relayed(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    HAND_IN_FIELD_NUMBER: _builtins.int
+    node: _builtins.int
+    """as the cloud authenticated it"""
+    hand_in: _builtins.bytes
+    """a HandIn, as the node encoded it"""
+    def __init__(
+        self,
+        *,
+        node: _builtins.int = ...,
+        hand_in: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hand_in", b"hand_in", "node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Relayed: _TypeAlias = Relayed  # noqa: Y015
+
+@_typing.final
+class HandIn(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATEMENTS_FIELD_NUMBER: _builtins.int
+    DISPUTES_FIELD_NUMBER: _builtins.int
+    WITNESSED_SIZE_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    COSIGNATURE_FIELD_NUMBER: _builtins.int
+    witnessed_size: _builtins.int
+    checkpoint: _builtins.bytes
+    """the latest that the node witnessed"""
+    cosignature: _builtins.bytes
+    @_builtins.property
+    def statements(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def disputes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        statements: _abc.Iterable[_builtins.bytes] | None = ...,
+        disputes: _abc.Iterable[_builtins.bytes] | None = ...,
+        witnessed_size: _builtins.int = ...,
+        checkpoint: _builtins.bytes = ...,
+        cosignature: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "cosignature", b"cosignature", "disputes", b"disputes", "statements", b"statements", "witnessed_size", b"witnessed_size"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandIn: _TypeAlias = HandIn  # noqa: Y015
+
+@_typing.final
+class Recorded(_message.Message):
+    """A chain of proofs from the node's account, through the last header, to the checkpoint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
+    CONSISTENCY_PROOF_FIELD_NUMBER: _builtins.int
+    HEADER_FIELD_NUMBER: _builtins.int
+    HEADER_PROOF_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    ACCOUNT_PROOF_FIELD_NUMBER: _builtins.int
+    checkpoint: _builtins.bytes
+    consistency_proof: _builtins.bytes
+    """from the witnessed size"""
+    header: _builtins.bytes
+    header_proof: _builtins.bytes
+    account: _builtins.bytes
+    account_proof: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        checkpoint: _builtins.bytes = ...,
+        consistency_proof: _builtins.bytes = ...,
+        header: _builtins.bytes = ...,
+        header_proof: _builtins.bytes = ...,
+        account: _builtins.bytes = ...,
+        account_proof: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "account_proof", b"account_proof", "checkpoint", b"checkpoint", "consistency_proof", b"consistency_proof", "header", b"header", "header_proof", b"header_proof"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Recorded: _TypeAlias = Recorded  # noqa: Y015

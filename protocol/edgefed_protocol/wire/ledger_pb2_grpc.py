@@ -269,3 +269,79 @@ class Ledger:
             timeout,
             metadata,
             _registered_method=True)
+
+
+class LiveLedgerStub:
+    """Served in place of Ledger when the genesis is a live network's.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Record = channel.unary_unary(
+                '/edgefed.ledger.v1.LiveLedger/Record',
+                request_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Relayed.SerializeToString,
+                response_deserializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Recorded.FromString,
+                _registered_method=True)
+
+
+class LiveLedgerServicer:
+    """Served in place of Ledger when the genesis is a live network's.
+    """
+
+    def Record(self, request, context):
+        """Answers once what was new in the request is durable.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_LiveLedgerServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Record': grpc.unary_unary_rpc_method_handler(
+                    servicer.Record,
+                    request_deserializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Relayed.FromString,
+                    response_serializer=edgefed__protocol_dot_wire_dot_ledger__pb2.Recorded.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'edgefed.ledger.v1.LiveLedger', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('edgefed.ledger.v1.LiveLedger', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class LiveLedger:
+    """Served in place of Ledger when the genesis is a live network's.
+    """
+
+    @staticmethod
+    def Record(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/edgefed.ledger.v1.LiveLedger/Record',
+            edgefed__protocol_dot_wire_dot_ledger__pb2.Relayed.SerializeToString,
+            edgefed__protocol_dot_wire_dot_ledger__pb2.Recorded.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

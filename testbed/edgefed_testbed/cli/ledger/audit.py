@@ -11,6 +11,8 @@ from edgefed_testbed.cli.options import AsJson
 from edgefed_testbed.cli.terminal import print_json
 
 if TYPE_CHECKING:
+    from edgefed_ledger.deliveries.audit import LiveAudit
+    from edgefed_ledger.findings import Findings
     from edgefed_ledger.trades.findings import Audit
 
 _MONEY = ["spent", "earned", "balance"]
@@ -50,21 +52,12 @@ def verify(
     if as_json:
         print_json(audit.as_json())
         return
-    so_far = "" if audit.whole else ", as far as this file goes"
-    lines = [
-        ("Verified", f"{audit.trades:,} trades in {audit.slots:,} slots{so_far}"),
-        ("Ledger", audit.ledger_id),
-        ("Contract", audit.contract),
-        ("Void", f"{audit.void_trades:,}"),
-        *(("", f"{count:,}: {cause}") for cause, count in audit.void_causes.items()),
-        ("Reversed", f"{audit.reversed_trades:,} more trades, in {audit.reversed_slots:,} slots"),
-    ]
-    for label, (name, traffic) in zip(("Consensus", ""), audit.consensus.items(), strict=True):
-        sent = f"{traffic.records:,} records in {traffic.messages:,} messages"
-        lines.append((label, f"to {name}: {sent}, {traffic.bytes:,} bytes"))
-    lines.append(("End", _CLOSED if audit.whole else _NOT_CLOSED))
-    lines.append(("Witnesses", _witnesses(audit)))
-    for label, text in lines:
+
+    from edgefed_ledger.deliveries.audit import LiveAudit
+
+    verdict, *details = _live_lines(audit) if isinstance(audit, LiveAudit) else _run_lines(audit)
+    terms = [("Ledger", audit.ledger_id), ("Contract", audit.contract)]
+    for label, text in [verdict, *terms, *details, ("Witnesses", _witnesses(audit))]:
         typer.echo(f"{label:<11}{text}")
 
 
@@ -73,14 +66,20 @@ def balances(source: Source, contract: ContractName = None, as_json: AsJson = Fa
     from rich.console import Console
     from rich.table import Table
 
+    from edgefed_ledger.trades.findings import Audit
+
     audit = _audit(source, contract)
-    gains = _gains(source)
+    simulated = isinstance(audit, Audit)
+    gains = _gains(source) if simulated else {}
     nodes = [row | gains.get(row["node"], {}) for row in audit.as_json()["nodes"]]
     if as_json:
-        by_phase = {phase: each.tolist() for phase, each in audit.balances.items()}
-        print_json({"whole": audit.whole, "nodes": nodes, "balances_micro": by_phase})
+        found = {"whole": audit.whole, "nodes": nodes}
+        if isinstance(audit, Audit):
+            found["balances_micro"] = {phase: own.tolist() for phase, own in audit.balances.items()}
+        print_json(found)
         return
-    tables = {"Credits, over all slots and replicas": _MONEY}
+    tables = {"Credits, over all slots and replicas" if simulated else "Credits": _MONEY}
+    tables["Trades"] = list(audit.counts)
     if gains:
         tables["Credits a slot, in the evaluation"] = _GAINS
     for title, keys in tables.items():
@@ -89,17 +88,23 @@ def balances(source: Source, contract: ContractName = None, as_json: AsJson = Fa
         for column in table.columns:
             column.justify = "right"
         for row in nodes:
-            table.add_row(str(row["node"]), *(f"{row[k]:,.3f}" if k in row else "" for k in keys))
+            table.add_row(str(row["node"]), *(_cell(row.get(key)) for key in keys))
         Console().print(table, "")
+    if simulated and not audit.whole:
+        typer.echo(f"The ledger is {_NOT_CLOSED}.")
+
+
+def _cell(value: float | None) -> str:
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:,.3f}"
 
 
 def _audit(
     source: Path, contract: str | None, genesis: Path | None = None, kept: tuple[Path, ...] = ()
-) -> "Audit":
+) -> "Audit | LiveAudit":
     from rich.console import Console
     from rich.progress import Progress
 
-    from edgefed_ledger.audit import audit_run
+    from edgefed_ledger.audit import audit_ledger
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
@@ -113,10 +118,42 @@ def _audit(
                 tenths_shown += 1
                 typer.echo(f"Checked {done:,} of {total:,} entries", err=True)
 
-        return audit_run(source, contract, genesis_file=genesis, kept_files=kept, progress=show)
+        return audit_ledger(source, contract, genesis_file=genesis, kept_files=kept, progress=show)
 
 
-def _witnesses(audit: "Audit") -> str:
+def _run_lines(audit: "Audit") -> list[tuple[str, str]]:
+    so_far = "" if audit.whole else ", as far as this file goes"
+    lines = [
+        ("Verified", f"{audit.trades:,} trades in {audit.slots:,} slots{so_far}"),
+        ("Void", f"{audit.void_trades:,}"),
+        *(("", f"{count:,}: {cause}") for cause, count in audit.void_causes.items()),
+        *_by_node("Unpaid", audit.counts["unpaid_purchases"], "purchases that it did not sign for"),
+        *_by_node("Failed", audit.counts["failed_sales"], "sales that it did not sign for"),
+        ("Reversed", f"{audit.reversed_trades:,} more trades, in {audit.reversed_slots:,} slots"),
+    ]
+    for label, (name, traffic) in zip(("Consensus", ""), audit.consensus.items(), strict=True):
+        sent = f"{traffic.records:,} records in {traffic.messages:,} messages"
+        lines.append((label, f"to {name}: {sent}, {traffic.bytes:,} bytes"))
+    return [*lines, ("End", _CLOSED if audit.whole else _NOT_CLOSED)]
+
+
+def _by_node(label: str, counts: list[int], what: str) -> list[tuple[str, str]]:
+    texts = [f"node {node}: {count:,} {what}" for node, count in enumerate(counts) if count]
+    return [("" if index else label, text) for index, text in enumerate(texts)]
+
+
+def _live_lines(audit: "LiveAudit") -> list[tuple[str, str]]:
+    count = f"{audit.trades:,} deliveries in {audit.statements:,} statements"
+    dispute = "node {accuser} computed another result than node {accused} signed, for task {task}"
+    return [
+        ("Verified", f"{count}, as far as this file goes"),
+        ("Disputes", f"{len(audit.disputes):,}"),
+        *(("", dispute.format(**each)) for each in audit.disputes),
+        ("End", "open, since a live network can always carry on"),
+    ]
+
+
+def _witnesses(audit: "Findings") -> str:
     if not audit.witnesses:
         return "none, so a cut tail or a fork would not show. Give one with --checkpoint."
     agree = f"{audit.witnesses} kept by nodes, all of this history"

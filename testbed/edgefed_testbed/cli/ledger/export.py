@@ -40,8 +40,11 @@ def export(
     slots = _slot_range(slot)
 
     from edgefed.market.messages import OUTCOME_NAMES
-    from edgefed_ledger.trades.export import Selection, export_trades
-    from edgefed_ledger.trades.reader import open_reader
+    from edgefed_ledger.deliveries.export import export_deliveries
+    from edgefed_ledger.deliveries.reader import LiveReader
+    from edgefed_ledger.reader import open_reader
+    from edgefed_ledger.tables import Selection
+    from edgefed_ledger.trades.export import export_trades
 
     selection = Selection(node or (), slots, [OUTCOME_NAMES.index(each) for each in kind or ()])
     with (
@@ -51,7 +54,10 @@ def export(
         if max(selection.nodes, default=0) >= reader.genesis.nodes:
             raise InputError(f"--node must be from 0 to {reader.genesis.nodes - 1} in this run.")
         draft = Path(scratch).resolve() / f"trades{out.suffix if out else '.csv'}"
-        count = export_trades(reader, selection, draft, draft.parent)
+        if isinstance(reader, LiveReader):
+            count = export_deliveries(reader, selection, draft, draft.parent)
+        else:
+            count = export_trades(reader, selection, draft, draft.parent)
         if out:
             draft.replace(out)
             typer.echo(f"Wrote {count:,} trades to {out}")

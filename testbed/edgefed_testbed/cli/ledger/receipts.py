@@ -24,8 +24,8 @@ def prove(
 ) -> None:
     """Write a receipt for one trade, which `check` verifies with only the public keys."""
     from edgefed.base.storage import write_atomically
-    from edgefed_ledger.trades.reader import open_reader
-    from edgefed_ledger.trades.receipts import check_receipt, make_receipt
+    from edgefed_ledger.reader import open_reader
+    from edgefed_ledger.receipts import check_receipt, make_receipt
 
     with open_reader(source) as reader:
         receipt = make_receipt(reader, slot, trade).encode()
@@ -46,12 +46,12 @@ def check(
 ) -> None:
     """Verify a receipt without the ledger."""
     from edgefed_ledger.log.receipts import MAX_RECEIPT_BYTES
-    from edgefed_ledger.trades.receipts import check_receipt
-    from edgefed_protocol.log.genesis import load_genesis
+    from edgefed_ledger.receipts import check_receipt
+    from edgefed_protocol.log.genesis import load_any_genesis
 
     if not receipt.is_file() or receipt.stat().st_size > MAX_RECEIPT_BYTES:
         raise InputError(f"{receipt} is not a receipt. `edgefed ledger prove` writes one.")
-    proven = check_receipt(receipt.read_bytes(), load_genesis(genesis))
+    proven = check_receipt(receipt.read_bytes(), load_any_genesis(genesis))
     if as_json:
         print_json(proven)
     else:
@@ -66,9 +66,15 @@ def _describe(trade: dict[str, Any]) -> str:
     else:
         status = "Recorded, but the receipt does not show that its round can no longer be reversed."
     cosigners = ", ".join(map(str, trade["cosigners"]))
+    if "statement" in trade:
+        where = f"Slot {trade['slot']}, statement {trade['statement']}"
+    else:
+        where = (
+            f"Slot {trade['slot']} ({trade['phase']}, attempt {trade['attempt']}), "
+            f"replica {trade['replica']}"
+        )
     return (
-        f"Slot {trade['slot']} ({trade['phase']}, attempt {trade['attempt']}), replica "
-        f"{trade['replica']}: node {trade['buyer']} bought task {trade['task']}, {trade['kind']}, "
+        f"{where}: node {trade['buyer']} bought task {trade['task']}, {trade['kind']}, "
         f"from node {trade['seller']} for {trade['price_micro']:,} micro-credits. {status}\n"
         + (f"Cosigned by nodes {cosigners}." if cosigners else "Signed by the ledger alone.")
     )
