@@ -11,6 +11,7 @@ import grpc
 import numpy as np
 
 from edgefed.base.errors import RunError
+from edgefed.market import vote
 from edgefed.scenario.schedule import Phase
 from edgefed_protocol.identity.keys import LEDGER, SIGNATURE_BYTES, Keys
 from edgefed_protocol.identity.tls import open_aio_channel
@@ -55,7 +56,7 @@ class Settled(NamedTuple):
 
     @property
     def void_trades(self) -> int:
-        return sum(int(np.count_nonzero(own != records.PAID)) for own in self.marks.values())
+        return sum(int(np.count_nonzero(own != vote.PAID)) for own in self.marks.values())
 
 
 class _Connection:

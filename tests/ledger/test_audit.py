@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from edgefed.base.errors import EdgefedError, InputError
+from edgefed.market import vote
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.reader import open_reader
 from edgefed_ledger.trades.entries import blocks_root
@@ -58,7 +59,7 @@ def made_up(trades, marks):
 
 
 def unpaid(trades, marks):
-    marks[4] = records.TOO_FEW
+    marks[4] = vote.TOO_FEW
     return trades, marks
 
 
@@ -92,7 +93,7 @@ def test_a_tampered_trade_is_named(rig, change, cause, cause_with_key, with_key)
 
 
 @pytest.mark.parametrize(
-    "mark", [records.TOO_FEW, records.BUYER_SILENT, records.SELLER_SILENT, records.UNDERCUT]
+    "mark", [vote.TOO_FEW, vote.BUYER_SILENT, vote.SELLER_SILENT, vote.UNDERCUT]
 )
 def test_a_ledger_that_pays_a_void_trade_is_caught(tmp_path, mark):
     rig = Rig(tmp_path, training__replicas=16)
@@ -100,13 +101,11 @@ def test_a_ledger_that_pays_a_void_trade_is_caught(tmp_path, mark):
     orders, clearing = rig.clear()
     rig.sell_dearer(orders, clearing)
     with rig.ledger() as ledger:
-        ledger.commit(
-            [rig.endorse(orders, clearing, silent=[] if mark == records.UNDERCUT else [0])]
-        )
+        ledger.commit([rig.endorse(orders, clearing, silent=[] if mark == vote.UNDERCUT else [0])])
     assert audit_run(rig.folder).void_causes[records.MARK_NAMES[mark]] > 0
 
     def pay(trades, marks):
-        marks[marks == mark] = records.PAID
+        marks[marks == mark] = vote.PAID
         return trades, marks
 
     rewrite_last_slot(rig, pay, with_key=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from edgefed.base.errors import InputError
+from edgefed.market import vote
 from edgefed.market.messages import JOINED, OFFLOADED, SHARED
 from edgefed_ledger.audit import audit_run
 from edgefed_ledger.log.chain import Chain
@@ -77,7 +78,7 @@ def test_marks_and_traffic_match_a_plain_count_of_votes(tmp_path):
                 failed[seller] += seller in silent and buyer not in silent
                 seen.add((kind, expected[-1]))
             ledger.commit([batch])
-            assert (stored_marks(rig, batch.slot) == records.PAID).tolist() == expected
+            assert (stored_marks(rig, batch.slot) == vote.PAID).tolist() == expected
     assert len(seen) == 6  # every kind of trade, both paid and void
     audit = audit_run(rig.folder)
     nodes = audit.as_json()["nodes"]
@@ -98,7 +99,7 @@ def test_a_dearer_seller_than_a_candidate_voids_the_trade(tmp_path, kind):
         ledger.commit([rig.endorse(orders, clearing)])
     marks = stored_marks(rig, 1)
     assert np.flatnonzero(marks).tolist() == [index]
-    assert marks[index] == records.UNDERCUT
+    assert marks[index] == vote.UNDERCUT
 
 
 def made_up(orders, clearing, rig):
@@ -137,10 +138,10 @@ def repriced(trade, clearing, rig):
 @pytest.mark.parametrize(
     ("cheat", "mark"),
     [
-        (made_up, records.BUYER_REJECTS),
-        (inflated_size, records.BUYER_REJECTS),
-        (not_the_price_it_was_told, records.BUYER_REJECTS),
-        (false_interest, records.SELLER_REJECTS),
+        (made_up, vote.BUYER_REJECTS),
+        (inflated_size, vote.BUYER_REJECTS),
+        (not_the_price_it_was_told, vote.BUYER_REJECTS),
+        (false_interest, vote.SELLER_REJECTS),
     ],
 )
 def test_nodes_reject_a_false_trade_and_only_that_one(rig, cheat, mark):
@@ -184,7 +185,7 @@ def test_one_order_is_not_paid_to_two_sellers(rig):
     doubled = np.concatenate([trades, twin])
     resort(doubled, twin[0].tolist())
     marks = marks_of(rig, rig.endorse(orders, clearing._replace(trades=doubled)))
-    assert marks[marks != records.PAID].tolist() == [records.BUYER_REJECTS]
+    assert marks[marks != vote.PAID].tolist() == [vote.BUYER_REJECTS]
 
 
 def test_a_node_that_refuses_to_sell_signs_no_sale(tmp_path):
@@ -192,12 +193,12 @@ def test_a_node_that_refuses_to_sell_signs_no_sale(tmp_path):
     rig.market = Rig(tmp_path / "willing").market  # a broker that ignores the refusal
     batch = rig.batch()
     sales = records.decode_trades(batch.trades)["seller"] == 3
-    assert set(marks_of(rig, batch)[sales]) == {records.SELLER_REJECTS}
+    assert set(marks_of(rig, batch)[sales]) == {vote.SELLER_REJECTS}
 
 
 def test_an_endorsement_counts_only_for_its_own_attempt(rig):
     replayed = rig.batch(attempt=2)._replace(attempt=1)
-    assert set(marks_of(rig, replayed)) == {records.BUYER_SILENT}
+    assert set(marks_of(rig, replayed)) == {vote.BUYER_SILENT}
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefed.base.errors import InputError
+from edgefed.market import vote
 from edgefed_ledger.log.chain import Chain
 from edgefed_ledger.reader import open_reader
 from edgefed_ledger.receipts import check_receipt, make_receipt
@@ -132,7 +133,7 @@ def test_no_edit_of_a_batch_gets_a_new_trade_paid(rig, field, changes):
     batch = rig.first._replace(**{field: edited(getattr(rig.first, field), changes)})
     with contextlib.suppress(LedgerError):
         marks = books.settle(batch).vote.marks
-        paid = records.decode_trades(batch.trades)[marks == records.PAID]
+        paid = records.decode_trades(batch.trades)[marks == vote.PAID]
         assert set(paid.tolist()) <= set(records.decode_trades(rig.first.trades).tolist())
         assert not books.accounts.sum(axis=-1).any()
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from edgefed.contracts import Contract
+from edgefed.market.vote import PAID
 from edgefed_ledger.log.audit import LogAuditor, Progress
 from edgefed_ledger.trades.books import Books, Settlement
 from edgefed_ledger.trades.entries import Batch, Entry, unseal
@@ -13,7 +14,7 @@ from edgefed_ledger.trades.findings import BLAMED, Audit
 from edgefed_ledger.trades.reader import Reader
 from edgefed_protocol.identity.keys import node_name
 from edgefed_protocol.log import merkle
-from edgefed_protocol.log.records import MARK_NAMES, PAID, LedgerError, decode_header
+from edgefed_protocol.log.records import MARK_NAMES, LedgerError, decode_header
 
 
 class Auditor(LogAuditor):

@@ -6,8 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.contracts import Contract
+from edgefed.market.messages import take_rows
 from edgefed.market.vote import (
     ENDORSES,
+    LOWER_QUOTE,
+    PAID,
     QUOTES_LOWER,
     REJECTS,
     SILENT,
@@ -30,9 +33,7 @@ from edgefed_ledger.trades.entries import (
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES, is_signed
 from edgefed_protocol.log import records
 from edgefed_protocol.log.genesis import Genesis
-from edgefed_protocol.log.records import LOWER_QUOTE, PAID, RECORD, REJECTION, Header, LedgerError
-
-_RECORD_BYTES = np.dtype((np.void, RECORD.itemsize))
+from edgefed_protocol.log.records import RECORD, REJECTION, Header, LedgerError
 
 
 class Vote(NamedTuple):
@@ -168,7 +169,7 @@ class Books:
         """
         genesis = self.genesis
         places, starts = trades_by_party(trades, genesis.neighbours)
-        named, bounds = np.frombuffer(batch.trades, _RECORD_BYTES).take(places), starts.tolist()
+        named, bounds = take_rows(np.frombuffer(batch.trades, RECORD), places), starts.tolist()
         stands = np.full(len(places), SILENT, np.uint8)
         endorsements, false_endorsers = records.decode_endorsements(batch.endorsements), []
         for node, endorsement in endorsements.items():
@@ -177,7 +178,7 @@ class Books:
             own = slice(bounds[node], bounds[node + 1])
             signature, rejections = endorsement[:SIGNATURE_BYTES], endorsement[SIGNATURE_BYTES:]
             message = records.endorsed_message(
-                genesis.id, batch.attempt, batch.slot, named[own].data, rejections
+                genesis.id, batch.attempt, batch.slot, named[own].tobytes(), rejections
             )
             if is_signed(genesis.node_keys[node], message, signature) and (
                 (own_stands := _stands(rejections, trades, places[own])) is not None

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from edgefed.market.messages import OUTCOME_NAMES, TRADE, join_rows
+from edgefed.market.vote import PAID
 from edgefed_ledger.tables import CHUNK_TRADES, Chunk, Selection, write_table
 from edgefed_ledger.trades.reader import Reader
-from edgefed_protocol.log.records import MARK_NAMES, PAID
+from edgefed_protocol.log.records import MARK_NAMES
 
 # Every text is from a list in this program, so no cell can be taken for a formula.
 _COLUMNS = """

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.market.vote import BUYER_REJECTS, BUYER_SILENT, SELLER_REJECTS, SELLER_SILENT
+from edgefed.market.vote import BUYER_REJECTS, BUYER_SILENT, PAID, SELLER_REJECTS, SELLER_SILENT
 from edgefed.scenario.schedule import Phase
 from edgefed_ledger.findings import Findings
 from edgefed_ledger.trades.books import Settlement
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES
-from edgefed_protocol.log.records import MARK_NAMES, PAID, RECORD, Header
+from edgefed_protocol.log.records import MARK_NAMES, RECORD, Header
 
 # Void trades that are counted against a node: the party that it was, and the marks that blame it.
 BLAMED = {

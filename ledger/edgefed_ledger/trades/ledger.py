@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.contracts import Contract
+from edgefed.market.vote import PAID
 from edgefed_ledger.log.store import Head
 from edgefed_ledger.log.writer import LogWriter, create_log
 from edgefed_ledger.trades.books import Books, no_accounts
 from edgefed_ledger.trades.entries import Batch, Entry, Opening, unseal
 from edgefed_protocol.identity.keys import Keys
 from edgefed_protocol.log.genesis import Genesis
-from edgefed_protocol.log.records import PAID, LedgerError, decode_header
+from edgefed_protocol.log.records import LedgerError, decode_header
 
 
 class Acknowledgement(NamedTuple):

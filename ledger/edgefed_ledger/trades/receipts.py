@@ -7,6 +7,7 @@ from pydantic import NonNegativeInt
 
 from edgefed.base.errors import InputError
 from edgefed.market.messages import OUTCOME_NAMES
+from edgefed.market.vote import PAID
 from edgefed_ledger.log.receipts import ProvenHeader, prove_header
 from edgefed_ledger.trades.entries import block_bounds, block_leaves
 from edgefed_ledger.trades.finality import Finality, check_finality, prove_finality
@@ -16,7 +17,6 @@ from edgefed_protocol.log.checkpoint import open_checkpoint
 from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.log.records import (
     MARK_NAMES,
-    PAID,
     RECORD,
     LedgerError,
     decode_header,

@@ -19,12 +19,10 @@ RECORD = TRADE.newbyteorder(">")
 # What an entry of the log is: the opening of an attempt, a slot of either phase, or the run's end.
 ENTRY_KINDS = ("opening", "train", "evaluate", "closing")
 
-# Why a node rejects a trade.
-NOT_ORDERED, NOT_OFFERED, WRONG_TERMS, LOWER_QUOTE = range(1, 5)
+# A trade that a node rejects, by its place among those that name the node.
 REJECTION = np.dtype([("place", ">u4"), ("cause", "u1"), ("quote", ">i8")])
 
-# The ledger's mark on each trade. Any but PAID makes it void.
-PAID, BUYER_REJECTS, SELLER_REJECTS, UNDERCUT, BUYER_SILENT, SELLER_SILENT, TOO_FEW = range(7)
+# In the order of the marks in `edgefed.market.vote`.
 MARK_NAMES = (
     "paid",
     "its buyer rejected it",
@@ -98,7 +96,7 @@ def decode_present(bitmap: bytes, nodes: int) -> np.ndarray:
 
 
 def endorsed_message(
-    ledger_id: bytes, attempt: int, slot: int, records: bytes | memoryview, rejections: bytes
+    ledger_id: bytes, attempt: int, slot: int, records: bytes, rejections: bytes
 ) -> bytes:
     """What a node signs about the records that name it."""
     key, digest = _BATCH_KEY.pack(attempt, slot), hashlib.sha256(records).digest()
