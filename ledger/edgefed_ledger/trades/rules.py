@@ -54,6 +54,7 @@ def flows(trades: np.ndarray, prices: np.ndarray, replicas: int, nodes: int) -> 
     """int64 [2, replica, node]: what each node spends and earns if the trades cost `prices`."""
     totals = np.zeros((2, replicas * nodes), np.int64)
     row_starts = trades["replica"].astype(np.int64) * nodes
+    prices = prices.copy()  # `add.at` is several times slower on a field of packed records
     np.add.at(totals[0], row_starts + trades["buyer"], prices)
     np.add.at(totals[1], row_starts + trades["seller"], prices)
     return totals.reshape(2, replicas, nodes)
