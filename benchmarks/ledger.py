@@ -1,7 +1,8 @@
 """The ledger's speed and size, beside pymerkle and py-evm (`pip install 'edgefed[bench]'`).
 
 The trades are a real slot of the `paper` scenario. They are endorsed before the clock starts, as
-nodes do that on their own hosts; the ledger checks all seven signatures of every slot.
+nodes do that on their own hosts; the ledger checks all seven signatures of every slot. The last
+part measures what payments cost live nodes.
 """
 
 import asyncio
@@ -17,28 +18,35 @@ from pathlib import Path
 
 import numpy as np
 
+from edgefed.contracts import PaperContract
 from edgefed.market.clearing import open_market
 from edgefed.market.fills import FillWriter
+from edgefed.market.messages import SHARED
 from edgefed.node.node import open_nodes
 from edgefed.scenario import load_scenario
 from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
-from edgefed_ledger.audit import audit_run
+from edgefed_ledger.audit import audit_live_run, audit_run
+from edgefed_ledger.deliveries.ledger import LiveLedger
 from edgefed_ledger.reader import open_reader
 from edgefed_ledger.receipts import check_receipt, make_receipt
 from edgefed_ledger.service import serve
 from edgefed_ledger.trades.entries import Batch
 from edgefed_ledger.trades.ledger import Ledger
+from edgefed_node.payments import Payments
 from edgefed_protocol.endorser import Endorser
 from edgefed_protocol.identity.keys import CLOUD, LEDGER, load_keys, make_keys, node_name
 from edgefed_protocol.ledger_client import LedgerClient
 from edgefed_protocol.log import records
-from edgefed_protocol.log.genesis import make_genesis
+from edgefed_protocol.log.genesis import make_genesis, make_live_genesis
+from edgefed_protocol.wire import ledger_pb2 as wire
 from harness import best_seconds, report
 
 SLOTS = {35: 300, 500: 300, 5000: 40}  # by trades a slot
 REPEATS = 3
 LARGE_SLOTS = 2000  # of 5,000 trades
+LIVE_LINES = (5, 250)  # deliveries in a statement
+LIVE_STATEMENTS = 200
 
 processes = multiprocessing.get_context("spawn")
 
@@ -223,6 +231,45 @@ def at_scale(load: Load) -> None:
     report(f"{at}: that over the peak for a twentieth", large_mb / small_mb, "×", at_most=1.1)
 
 
+async def live_payments(folder: Path, lines: int) -> None:
+    """CPU time of one pair of nodes and their ledger, with no network between them."""
+    contract = PaperContract(1e-7, 5e-10)
+    genesis = make_live_genesis(contract, make_keys(folder, 2))
+    ledger = LiveLedger(folder / "ledger.sqlite", genesis, load_keys(folder / LEDGER), contract)
+    buyer, seller = (
+        Payments(folder / "checkpoints" / name, genesis, load_keys(folder / name), contract)
+        for name in map(node_name, range(2))
+    )
+    hashes, bits, any_price = (bytes(32), bytes(32)), 8000, 10**6
+    provenance = seller.sign_result(*hashes)
+    seller.price_micro(SHARED, bits, 0)  # loads the contract's compiled code
+    trading_s = signing_s = recording_s = 0.0
+    for _ in range(LIVE_STATEMENTS):
+        started_s = time.process_time()
+        for _ in range(lines):
+            note = seller.sell(0, SHARED, *hashes, bits, 0, any_price)
+            buyer.buy(1, note, provenance, *hashes, bits, any_price)
+        traded_s = time.process_time()
+        await buyer.accept(1, await seller.countersign(0, (await buyer.statements())[1]))
+        signed_s = time.process_time()
+        for index, node in enumerate((buyer, seller)):
+            answer = ledger.hand_in(index, wire.HandIn.FromString(await node.hand_in()))
+            await node.confirm(answer.SerializeToString())
+        trading_s += traded_s - started_s
+        signing_s += signed_s - traded_s
+        recording_s += time.process_time() - signed_s
+    await buyer.close()
+    await seller.close()
+    ledger.close()
+    at, deliveries = f"live, {lines:,} a statement", LIVE_STATEMENTS * lines
+    report(f"{at}: a purchase on the request path, both nodes", trading_s / deliveries * 1e6, "µs")
+    report(f"{at}: signing a statement, both nodes", signing_s / LIVE_STATEMENTS * 1e3, "ms")
+    report(f"{at}: recording it, with the ledger", recording_s / LIVE_STATEMENTS * 1e3, "ms")
+    verify_s = best_seconds(lambda: audit_live_run(folder), REPEATS)
+    report(f"{at}: verify", deliveries / verify_s, "trades/s")
+    report(f"{at}: on disk", (folder / "ledger.sqlite").stat().st_size / deliveries, "B/trade")
+
+
 def main() -> None:
     for size in SLOTS:
         with tempfile.TemporaryDirectory() as folder:
@@ -230,6 +277,9 @@ def main() -> None:
             compare(load)
             if size == max(SLOTS):
                 at_scale(load)
+    for lines in LIVE_LINES:
+        with tempfile.TemporaryDirectory() as folder:
+            asyncio.run(live_payments(Path(folder), lines))
 
 
 if __name__ == "__main__":
