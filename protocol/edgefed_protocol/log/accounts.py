@@ -1,4 +1,4 @@
-"""What a live ledger's headers commit to, and so what it can prove to a node (docs/ledger.md)."""
+"""A live ledger's headers, and the nodes' accounts that they commit to (docs/ledger-formats.md)."""
 
 import struct
 from collections.abc import Iterable

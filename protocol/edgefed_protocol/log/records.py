@@ -1,4 +1,4 @@
-"""The bytes that are hashed and signed: trades, headers and endorsements (docs/ledger.md).
+"""The bytes that are hashed and signed: trades, headers and endorsements (docs/ledger-formats.md).
 
 Every number is big-endian and of fixed width, so a value has exactly one encoding.
 """

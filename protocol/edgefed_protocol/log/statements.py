@@ -1,4 +1,4 @@
-"""What live nodes sign: results, statements of deliveries, and disputes (docs/ledger.md).
+"""What live nodes sign: results, statements of deliveries, and disputes (docs/ledger-formats.md).
 
 Every number is big-endian and of fixed width, so a value has exactly one encoding.
 """
