@@ -3,7 +3,8 @@ ARG BASE_IMAGE=python:3.11-slim-bookworm
 FROM $BASE_IMAGE
 
 ARG PIP_INDEX_URL
-# The default build of torch would bring several gigabytes of GPU libraries.
+# The default build of torch would bring several gigabytes of GPU libraries. It is taken only if
+# this index is set to nothing or does not answer.
 ARG TORCH_INDEX_URL=https://download.pytorch.org/whl/cpu
 
 COPY pyproject.toml requirements.lock /src/
@@ -12,9 +13,9 @@ RUN apt-get update && apt-get install --yes --no-install-recommends nginx iprout
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /tmp edgefed \
     && cd /src && export PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore \
-    && { pip show --quiet torch || pip install --no-compile --no-deps \
-        --index-url "$TORCH_INDEX_URL" --constraint requirements.lock torch; } \
-    && sed -i '/^torch==/d' requirements.lock \
+    && if pip show --quiet torch || { [ -n "$TORCH_INDEX_URL" ] && pip install --no-compile \
+        --no-deps --index-url "$TORCH_INDEX_URL" --constraint requirements.lock torch; }; \
+        then sed -i '/^torch==/d' requirements.lock; fi \
     && python -c "import tomllib; \
 print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" > needs \
     && pip install --no-compile --constraint requirements.lock --requirement needs
@@ -24,7 +25,7 @@ COPY . /src/
 # A tiny run tries the installation, and leaves bytecode and numba's cache for quick starts.
 # numba uses a cache only if it may write there, and a container may run as any user.
 RUN pip install --no-cache-dir --root-user-action ignore --no-deps /src \
-    && edgefed run --runtime flower --out /tmp/run --set network.nodes=2 \
+    && edgefed run iot --baselines all --runtime flower --out /tmp/run --set network.nodes=2 \
         --set training.rounds=1 --set evaluation.slots=4 --set runtime.wait_s=3600 \
     && chmod -R a+rwX /var/cache/edgefed && rm -rf /tmp/run
 
