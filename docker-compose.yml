@@ -46,7 +46,7 @@ services:
     working_dir: /work
     environment:
       HOME: /tmp
-      EDGEFED_SCENARIO: ${EDGEFED_SCENARIO:-}
+      EDGEFED_SCENARIO: ${EDGEFED_SCENARIO:-iot}
       EDGEFED_POLICY: ${EDGEFED_POLICY:-}
       EDGEFED_SEED: ${EDGEFED_SEED:-}
       EDGEFED_SET: ${EDGEFED_SET:-}
@@ -124,6 +124,7 @@ services:
     command: compose results
     network_mode: none
     environment:
+      EDGEFED_BASELINES: ${EDGEFED_BASELINES:-all}
       EDGEFED_RUNS: ${EDGEFED_RUNS:-./runs}
     volumes:
       - ${EDGEFED_RUNS:-./runs}/compose:/runs/compose

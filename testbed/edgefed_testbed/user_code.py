@@ -1,5 +1,7 @@
 """Running a user's own classes so that they can neither hang a command nor end it in silence."""
 
+from __future__ import annotations
+
 import multiprocessing
 import os
 import signal
@@ -11,10 +13,12 @@ from collections.abc import Callable
 from functools import reduce
 from multiprocessing.connection import Connection
 from types import FrameType
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from edgefed.base.errors import EdgefedError, RunError
-from edgefed.scenario import Scenario
+
+if TYPE_CHECKING:  # or `--help` would wait for the scenario's classes to be built
+    from edgefed.scenario import Scenario
 
 T = TypeVar("T")
 

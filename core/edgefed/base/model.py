@@ -1,7 +1,9 @@
 """Trained models: their files and their hashes."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from edgefed.base.storage import Arrays, load_arrays, save_arrays
 
@@ -26,11 +28,20 @@ def weights_for(node: int, model: Arrays) -> Arrays:
     return own or {name: x for name, x in model.items() if not name.startswith("node-")}
 
 
-def save_model(path: str | Path, model: Arrays, policy: str) -> None:
-    save_arrays(Path(path), "model", model, policy=policy)
+def save_model(
+    path: str | Path, model: Arrays, policy: str, agent: Mapping[str, Any] | None = None
+) -> None:
+    """`agent` holds the [agent] settings that the model was trained with."""
+    notes = {} if agent is None else {"agent": dict(agent)}
+    save_arrays(Path(path), "model", model, policy=policy, **notes)
 
 
 def load_model(path: str | Path) -> tuple[Arrays, str]:
     """The weights, and the name of the policy that they belong to."""
     model, notes = load_arrays(Path(path), "model")
     return model, notes["policy"]
+
+
+def agent_settings(path: str | Path) -> dict[str, Any] | None:
+    """The [agent] settings that were saved with a model, or None if none were."""
+    return load_arrays(Path(path), "model")[1].get("agent")

@@ -59,7 +59,9 @@ class RunFolder(RunFiles):
         return saved.get("state")
 
     def finish(self, federation: Federation) -> None:
-        save_model(self.model, federation.model, federation.scenario.policy)
+        scenario = federation.scenario
+        agent = scenario.model_dump(mode="json")["agent"]
+        save_model(self.model, federation.model, scenario.policy, agent)
         _write_figures(self.evaluation, federation.summary())
 
     def write_summary(self, summary: dict[str, Any]) -> None:

@@ -53,6 +53,8 @@ def _print_report(report: dict[str, Any], out: Path) -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from edgefed_testbed.headline import losses, standing
+
     columns = {
         "round": "Round",
         "action": "Fault",
@@ -66,10 +68,10 @@ def _print_report(report: dict[str, Any], out: Path) -> None:
         table.add_row(*("-" if fault[key] is None else str(fault[key]) for key in columns))
     Console().print(table)
     cost, reference = report["cost"], report["cost_without_faults"]
-    change = f" ({cost / reference - 1:+.1%})" if reference else ""
-    typer.echo(f"Cost {cost:.4f}, against {reference:.4f} without faults{change}.")
-    if absent := report["absent_nodes"]:
-        typer.echo(f"The first figure lacks the absent nodes {', '.join(map(str, absent))}.")
+    typer.echo(f"Cost {cost:.4f}: {standing(cost, reference)} than {reference:.4f} without faults.")
+    if lost := losses(report):
+        both = " Both costs are for the remaining nodes." if report["absent_nodes"] else ""
+        typer.echo(f"Lost: {'; '.join(lost)}.{both}")
     typer.echo(
         f"Ledger verified: {report['trades']:,} trades, {report['void_trades']:,} void, "
         f"{report['reversed_trades']:,} reversed.\nResults: {out}"

@@ -1,15 +1,15 @@
 """``edgefed compare``: policies side by side, over seeds and swept settings."""
 
-import hashlib
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
 from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
-from edgefed_testbed.cli.terminal import print_json
+from edgefed_testbed.cli.terminal import print_json, print_warnings, reserve_stdout
 
 
 def compare(
@@ -35,35 +35,60 @@ def compare(
     ] = None,
     workers: WorkerCount = None,
     cluster: Cluster = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=TEXT", help="What to call a policy or a swept key. Repeatable."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Keep the stored results of your own classes too.")
+    ] = False,
     as_json: AsJson = False,
+    as_latex: Annotated[bool, typer.Option("--latex", help="Print the table for LaTeX.")] = False,
 ) -> None:
-    """Compare policies on the same requests, with 95% intervals. Resumes if interrupted."""
-    with resumable(workers, cluster) as pool:
+    """Compare policies on the same requests, with 95% intervals."""
+    if as_json and as_latex:
+        raise InputError("--json and --latex both fill standard output. Choose one.")
+    if as_latex:
+        reserve_stdout()
+    with resumable(workers, cluster, "With --resume, the same command") as pool:
         from edgefed_testbed.experiments.grid import plan_cells, shared_scenario
 
         cells = plan_cells(scenario, policies, assignments or [], sweep or [], seeds)
         base = shared_scenario(scenario, assignments or [], cells)
-        if base.agent and not any(cell.scenario.agent for cell in cells):
-            print(f"The [agent] section is {base.policy}'s, so it is not used.", file=sys.stderr)
         first_seed = base.seed if first_seed is None else first_seed
-        seed_range = range(first_seed, first_seed + seeds)
+        names = {*(cell.policy for cell in cells), *cells[0].swept}
 
-        from edgefed_testbed.experiments import comparison
-        from edgefed_testbed.experiments.study import Study
-        from edgefed_testbed.report import write_report
+        from edgefed_testbed.experiments.comparison import run_comparison
+        from edgefed_testbed.experiments.tables import results_table
+        from edgefed_testbed.report import REPORT_FILE
 
-        jobs = comparison.comparison_jobs(cells, seed_range)
-        # The count is left out, so that asking for more seeds reuses those already run.
-        request = repr([first_seed, *((cell.label, cell.scenario) for cell in cells)])
-        name = f"compare-{Path(scenario).stem}-{hashlib.sha256(request.encode()).hexdigest()[:6]}"
-        study = Study("compare", out or Path("runs", name), pool)
-        found = comparison.record_comparison(study, base, cells, seed_range, study.run(jobs))
-        if as_json:
-            print_json(found | {"folder": str(study.folder)})
-        else:
-            _print_table(*comparison.results_table(found))
-        study.figure("cost", *comparison.cost_chart(found))
-        print(f"Report: {write_report(study.folder)}", file=sys.stderr)
+        found = run_comparison(
+            base,
+            cells,
+            range(first_seed, first_seed + seeds),
+            pool,
+            name=Path(scenario).stem,
+            out=out,
+            labels=dict(_split_label(text, names) for text in label or []),
+            resume=resume,
+        )
+    print_warnings(found.summary["warnings"])
+    if as_json:
+        print_json(found.summary | {"folder": str(found.folder)})
+    elif as_latex:
+        print(found.latex(), end="", file=reserve_stdout(), flush=True)
+    else:
+        _print_table(*results_table(found.summary))
+    print(f"Report: {found.folder / REPORT_FILE}", file=sys.stderr)
+
+
+def _split_label(text: str, names: set[str]) -> tuple[str, str]:
+    """Both sides may hold an equals sign, so the longest name that fits is the one meant."""
+    fitting = [name for name in names if text.startswith(f"{name}=")]
+    name = max(fitting, key=len, default=text.partition("=")[0])
+    if not text[len(name) + 1 :].strip():
+        raise InputError(f"--label {text} is not NAME=TEXT. Write, say, --label lru=LRU.")
+    return name, text[len(name) + 1 :].strip()
 
 
 def _print_table(headings: list[str], *rows: list[str]) -> None:

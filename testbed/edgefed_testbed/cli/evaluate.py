@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
-from edgefed_testbed.cli.terminal import print_json
+from edgefed_testbed.cli.terminal import print_json, print_warnings
 
 
 def evaluate(
@@ -25,27 +24,12 @@ def evaluate(
     from edgefed_testbed.user_code import use_one_thread
 
     use_one_thread()
-    from edgefed.base.model import load_model
-    from edgefed.policies import BUILT_IN, load_policy
-    from edgefed.runs.folder import RunFolder
-    from edgefed.runs.inline import simulate
-    from edgefed_testbed.experiments.grid import scenario_for
+    from edgefed_testbed.experiments.evaluation import evaluate_model
+    from edgefed_testbed.headline import warnings
 
-    weights, saved_policy = load_model(RunFolder(model).model if model.is_dir() else model)
-    if policy is None and saved_policy not in BUILT_IN:
-        raise InputError(
-            f"{model} was trained by the policy {saved_policy!r}. Loading that runs its code, so "
-            "if you trust it, name it with --policy."
-        )
-    # Nothing is aggregated, so a rule that the scenario names is not imported either.
-    settings = [*(assignments or []), "training.aggregation=none"]
-    if seed is not None:
-        settings.append(f"seed={seed}")
-    chosen = scenario_for(policy or saved_policy, scenario, settings)
-    if weights and not load_policy(chosen.policy).learns:
-        raise InputError(f"'{chosen.policy}' has no weights, so {model} cannot be its model.")
-
-    summary = simulate(chosen, weights).summary
+    settings = [*(assignments or []), *([] if seed is None else [f"seed={seed}"])]
+    chosen, summary = evaluate_model(model, scenario, policy, settings)
+    print_warnings(warnings(summary, chosen))
     if as_json:
         print_json(summary)
         return

@@ -1,11 +1,12 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.cli.terminal import print_json
-from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.cli.terminal import print_json, print_warnings
+from edgefed_testbed.launch import BaselineSet, RuntimeName
 
 
 def run(
@@ -31,6 +32,13 @@ def run(
     resume: Annotated[
         bool, typer.Option("--resume", help="Carry on with the stopped run in --out.")
     ] = False,
+    baselines: Annotated[
+        BaselineSet,
+        typer.Option(
+            help="all adds more rules, clairvoyant, and the policy trained without federation.",
+            case_sensitive=False,
+        ),
+    ] = BaselineSet.USUAL,
     as_json: AsJson = False,
 ) -> None:
     """Train and evaluate a policy, settle its trades, and audit the ledger."""
@@ -43,11 +51,13 @@ def run(
 
     use_one_thread()
     from edgefed.runs.folder import RunFolder
+    from edgefed_testbed.headline import warnings
     from edgefed_testbed.launch.launcher import launch
     from edgefed_testbed.launch.results import print_results
 
-    summary = launch(request)
+    summary = launch(replace(request, baselines=baselines))
     if as_json:
+        print_warnings(warnings(summary, request.scenario))
         print_json(summary)
     else:
-        print_results(summary, RunFolder(request.out))
+        print_results(summary, request.scenario, RunFolder(request.out))

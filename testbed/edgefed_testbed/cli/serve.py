@@ -6,6 +6,8 @@ import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.deploy.addresses import CLOUD_PORT, FLEET_PORT, LEDGER_PORT, checked_address
+from edgefed_testbed.launch import BaselineSet
+from edgefed_testbed.user_code import use_one_thread
 
 
 def _address(service: str, owner: str) -> typer.models.OptionInfo:
@@ -29,13 +31,16 @@ def serve(
     addresses = checked_address(cloud, "--cloud"), checked_address(ledger, "--ledger")
     fleet = checked_address(fleet, "--fleet")
 
+    use_one_thread()
     from edgefed_protocol.identity.member import Member
     from edgefed_testbed.deploy import member
 
     member.serve(Member(folder.resolve(), (out or folder / "out").resolve(), *addresses), fleet)
 
 
-compose = typer.Typer(help="The steps that docker-compose.yml runs inside its containers.")
+compose = typer.Typer(
+    help="The steps that docker-compose.yml runs inside its containers.", callback=use_one_thread
+)
 
 
 @compose.command()
@@ -64,7 +69,9 @@ def watch(port: int) -> None:
 
 
 @compose.command()
-def results() -> None:
+def results(
+    baselines: Annotated[BaselineSet, typer.Option(envvar="EDGEFED_BASELINES")] = BaselineSet.USUAL,
+) -> None:
     from edgefed_testbed.deploy.compose import show_results
 
-    show_results()
+    show_results(baselines)

@@ -22,7 +22,9 @@ Cluster = Annotated[
 
 
 @contextmanager
-def resumable(count: int | None, cluster: str | None) -> Iterator["Workers"]:
+def resumable(
+    count: int | None, cluster: str | None, how: str = "The same command"
+) -> Iterator["Workers"]:
     """Enter this before importing numpy or torch."""
     from edgefed_testbed.experiments.workers import Workers
     from edgefed_testbed.user_code import use_one_thread
@@ -31,5 +33,5 @@ def resumable(count: int | None, cluster: str | None) -> Iterator["Workers"]:
     try:
         yield Workers(count, cluster)
     except KeyboardInterrupt:
-        print("edgefed: interrupted. The same command carries on from here.", file=sys.stderr)
+        print(f"edgefed: interrupted. {how} carries on from here.", file=sys.stderr)
         raise typer.Exit(130) from None

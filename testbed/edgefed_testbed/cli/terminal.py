@@ -2,10 +2,12 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, TextIO
 
 import pydantic_core
+import typer
 
 
 @cache
@@ -24,6 +26,12 @@ def print_json(value: Any) -> None:
     """JSON has no word for infinity or NaN, so those become null."""
     text = pydantic_core.to_json(value, inf_nan_mode="null", ensure_ascii=True).decode()
     print(text, file=reserve_stdout(), flush=True)
+
+
+def print_warnings(sentences: Iterable[str]) -> None:
+    """Above the figures that they are about. With --json, that is standard error."""
+    for sentence in sentences:
+        typer.secho(sentence, fg="yellow", bold=True)
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,7 @@ import shutil
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -23,6 +24,7 @@ from edgefed_testbed.launch.prepare import resolve_world
 from edgefed_testbed.launch.progress import Progress, latest_rows
 from edgefed_testbed.launch.provision import member_names
 from edgefed_testbed.launch.request import Request
+from edgefed_testbed.user_code import run_guarded
 
 REPORT_FILE, REPORT_VERSION = "chaos.json", 1
 POLL_S = 0.1
@@ -53,7 +55,7 @@ def run_chaos(plan: Plan, request: Request, compose_file: Path) -> dict[str, Any
     with TemporaryDirectory() as files:
         _stage_files(request.scenario, Path(files))
         settings = {"SCENARIO": "chaos.toml", "FILES": files, "RUNS": str(out)}
-        settings |= dict.fromkeys(("POLICY", "SEED", "SET"), "")
+        settings |= dict.fromkeys(("POLICY", "SEED", "SET"), "") | {"BASELINES": "usual"}
         project = Project(compose_file, {f"EDGEFED_{k}": value for k, value in settings.items()})
         out.mkdir(parents=True, exist_ok=True)
         try:
@@ -68,11 +70,13 @@ def run_chaos(plan: Plan, request: Request, compose_file: Path) -> dict[str, Any
         finally:
             _lift_run(out)
     summary = RunFolder(out).read_summary()
+    undisturbed = partial(simulate, world)
     report = {
         "version": REPORT_VERSION,
         "cost": summary["cost"],
-        "cost_without_faults": simulate(world).summary["cost"],
+        "cost_without_faults": run_guarded(world.scenario, undisturbed).summary["cost"],
         "absent_nodes": summary["absent_nodes"],
+        **{key: summary.get(key, 0) for key in ("missed_rounds", "dropped_updates")},
         **{key: summary["audit"][key] for key in ("trades", "void_trades", "reversed_trades")},
         "faults": [outage.as_json() for outage in conductor.outages],
     }

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from edgefed.base.errors import InputError, RunError
@@ -16,13 +17,14 @@ from edgefed.scenario import load_scenario
 from edgefed.world import World, load_world
 from edgefed_protocol.identity.keys import CLOUD
 from edgefed_testbed.deploy.packing import CODE, FINISHED, copy_user_modules, pack_members
-from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch import BaselineSet, RuntimeName
 from edgefed_testbed.launch.baselines import load_baselines
 from edgefed_testbed.launch.conclude import conclude
 from edgefed_testbed.launch.prepare import claim_folder, resolve_world
 from edgefed_testbed.launch.provision import member_names
 from edgefed_testbed.launch.request import Request, unused_folder
 from edgefed_testbed.launch.results import print_results
+from edgefed_testbed.user_code import run_apart
 
 # Where the compose file mounts things.
 USER_FILES, RUNS, VOLUMES = Path("/work"), Path("/runs/compose"), Path("/members")
@@ -117,18 +119,19 @@ def _refresh(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
             (volumes[name] / FINISHED).touch()
 
 
-def show_results() -> None:
+def show_results(baselines: BaselineSet) -> None:
     """Wait for the cloud, then add the baselines, the audit and the report."""
     run = RunFolder(LATEST.resolve())
     sys.path.append(str(run.path / CODE))
     world = load_world(load_scenario(run.scenario), run.world)
     os.nice(10)
-    load_baselines(world, run)  # while there is nothing else to do
+    # While there is nothing else to do.
+    run_apart(world.scenario, partial(load_baselines, world, run, baselines))
     _follow_cloud(run)
     # The ledger folds its write-ahead log into the database as it stops.
     _wait_until(lambda: not Path(f"{run.ledger}-wal").exists(), 10)
-    summary = conclude(world, run, time.monotonic())
-    print_results(summary, RunFolder(_on_host(run)))
+    summary = conclude(world, run, baselines, time.monotonic())
+    print_results(summary, world.scenario, RunFolder(_on_host(run)))
 
 
 def show_live(port: int) -> None:

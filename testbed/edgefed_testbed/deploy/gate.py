@@ -1,4 +1,4 @@
-"""nginx in front of the SuperLink, whose one port also serves an unauthenticated Control API."""
+"""nginx in front of the SuperLink, so that other hosts reach only the Fleet API of its one port."""
 
 import os
 import shutil

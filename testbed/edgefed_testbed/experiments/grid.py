@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from edgefed.base.errors import InputError
 from edgefed.base.settings import canonical_keys, parse_assignment, suggest
-from edgefed.scenario import Scenario, load_scenario
+from edgefed.scenario import Reading, Scenario, read_scenario, refuse_ignored
 
 MAX_RUNS = 100_000
 
@@ -43,35 +43,38 @@ def plan_cells(
     points = list(itertools.product(*axes))
     # Mistakes in settings are reported before any policy, and so torch, is imported.
     for name, point in itertools.product(names, points):
-        load_scenario(source, [*assignments, *point, *_own_settings(name)])
+        read_scenario(source, [*assignments, *point, *_own_settings(name)])
     options = {name: _option_names(name) for name in names}
     for assignment in (*assignments, *points[0]):
         _check_someone_takes(assignment, set().union(*options.values()))
-    return [
-        Cell(name, point, _scenario(source, name, options[name], [*assignments, *point]))
+    readings = {
+        (name, point): _read(source, name, options[name], [*assignments, *point])
         for point in points
         for name in names
-    ]
+    }
+    refuse_ignored(list(readings.values()))
+    return [Cell(name, point, reading.scenario) for (name, point), reading in readings.items()]
 
 
 def shared_scenario(source: str, assignments: Sequence[str], cells: Sequence[Cell]) -> Scenario:
     """What the cells share, or the first cell's if that is no whole scenario without a sweep."""
     try:
-        return load_scenario(source, assignments)
+        return read_scenario(source, assignments).scenario
     except InputError:
         return cells[0].scenario
 
 
-def scenario_for(policy: str, source: str, assignments: Sequence[str]) -> Scenario:
+def read_for_policy(policy: str, source: str, assignments: Sequence[str]) -> Reading:
     """The scenario under a policy. A file's [agent] section is kept for the file's policy alone."""
-    written = load_scenario(source, [each for each in assignments if _agent_option(each) is None])
-    foreign = written.changed({"policy": policy}).policy != written.policy
-    return load_scenario(source, [*["agent={}"] * foreign, *assignments, f"policy={policy}"])
+    others = [each for each in assignments if _agent_option(each) is None]
+    written = read_scenario(source, others).scenario
+    foreign = written.resolved({"policy": policy}).policy != written.policy
+    return read_scenario(source, [*["agent={}"] * foreign, *assignments, f"policy={policy}"])
 
 
-def _scenario(source: str, name: str, options: set[str], shared: Sequence[str]) -> Scenario:
+def _read(source: str, name: str, options: set[str], shared: Sequence[str]) -> Reading:
     settings = [each for each in shared if _agent_option(each) in (None, *options)]
-    return scenario_for(name.partition("@")[0], source, [*settings, *_own_settings(name)])
+    return read_for_policy(name.partition("@")[0], source, [*settings, *_own_settings(name)])
 
 
 def _own_settings(name: str) -> list[str]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from edgefed_testbed.experiments.workers import Workers
 FORMAT_VERSION = 1
 LOG_EVERY_S = 10
 SHOWN_FRAMES = 6
+NUMERICAL_DEPENDENCIES = ("numpy", "numba", "scipy", "torch", "duckdb")
 
 
 @dataclass(frozen=True)
@@ -34,24 +36,31 @@ class Job:
     function: Callable[..., Any]
     arguments: dict[str, Any]
     files: tuple[str, ...] = ()  # data or code outside edgefed that the result depends on
+    runs_own_code: bool = False  # a user's class, which may read anything at any time
 
 
-def run_jobs(jobs: Sequence[Job], folder: Path, workers: Workers) -> list[Any]:
+def run_jobs(
+    jobs: Sequence[Job], folder: Path, workers: Workers, resume: bool = False
+) -> list[Any]:
     """Each job's result, in order. Those that `folder` holds, and repeats, are not run again.
 
     A result is filed under its arguments and the contents of all that it depends on: the library's
-    source, the function's module and the job's files. So no change can bring back a stale one.
+    files, its dependencies' versions, the function's module and the job's files. What a user's
+    class depends on cannot be known, so its results are kept only to `resume`.
     """
     file_sha256 = cache(_file_sha256)
     library = _library_sha256()
+    versions = [version(name) for name in NUMERICAL_DEPENDENCIES]
     calls, paths = {}, []
     for job in jobs:
         name = f"{job.function.__module__}:{job.function.__qualname__}"
         call = json.dumps({"function": name, "arguments": job.arguments}, sort_keys=True)
         sources = [file_sha256(path) for path in (inspect.getfile(job.function), *job.files)]
-        key = hashlib.sha256(" ".join([call, library, *sources]).encode()).hexdigest()
+        key = hashlib.sha256(" ".join([call, library, *versions, *sources]).encode()).hexdigest()
         paths.append(folder / f"{key[:32]}.json")
         calls[paths[-1]] = call
+        if job.runs_own_code and not resume:
+            paths[-1].unlink(missing_ok=True)  # at once, or a later resume would take it
 
     records = {path: record for path in calls if (record := _stored(path))}
     pending = [path for path in calls if path not in records]
@@ -119,5 +128,6 @@ def _file_sha256(path: str | Path) -> str:
 
 @cache
 def _library_sha256() -> str:
-    sources = sorted(Path(edgefed.__file__).parent.rglob("*.py"))
+    files = Path(edgefed.__file__).parent.rglob("*")
+    sources = sorted(path for path in files if path.suffix in (".py", ".safetensors"))
     return hashlib.sha256("".join(map(_file_sha256, sources)).encode()).hexdigest()

@@ -1,12 +1,12 @@
 """One inline run of the edge network, as a job."""
 
-import inspect
 import os
 import pkgutil
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,11 +19,13 @@ from edgefed.runs.inline import simulate
 from edgefed.scenario import Scenario
 from edgefed_testbed.experiments.intervals import Row
 from edgefed_testbed.experiments.jobs import Job
+from edgefed_testbed.headline import LOSSES
+from edgefed_testbed.user_code import run_guarded
 
 CURVES = ("cost", "reward", "loss")
 
 
-def simulation_job(scenario: Scenario) -> Job:
+def simulation_job(scenario: Scenario, absent: Sequence[int] = ()) -> Job:
     """Check the scenario's plug-ins and options now, not in a worker an hour from now."""
     policy, market = load_policy(scenario.policy), scenario.market
     options = validate(policy.Options, scenario.agent, f"[agent] of {scenario.policy}")
@@ -33,17 +35,21 @@ def simulation_job(scenario: Scenario) -> Job:
     # With every option spelt out, a run that names a default is the same job as one that does not.
     document = scenario.model_dump(mode="json") | {"agent": options.model_dump(mode="json")}
     files = {*_named_files(document), *(file for each in plugins for file in _source_files(each))}
-    return Job(run_simulation, {"scenario": document}, tuple(sorted(files)))
+    arguments = {"scenario": document, "absent": [n for n in absent if n < scenario.network.nodes]}
+    return Job(run_simulation, arguments, tuple(sorted(files)), runs_own_code=bool(plugins))
 
 
-def run_simulation(scenario: dict[str, Any]) -> dict[str, Any]:
+def run_simulation(scenario: dict[str, Any], absent: list[int]) -> dict[str, Any]:
     """The evaluation's measures, each node's cost and mean weight, and the training curve."""
     started_s = time.thread_time()
-    outcome = simulate(Scenario.model_validate(scenario))
+    checked = Scenario.model_validate(scenario)
+    outcome = run_guarded(checked, partial(simulate, checked))
     summary = outcome.summary
     measures = {key: value for key, value in summary.items() if isinstance(value, float)}
     return {
         "measures": measures | {"cpu_s": time.thread_time() - started_s},
+        "absent_nodes": summary["absent_nodes"],
+        "losses": {key: summary.get(key, 0) for key in LOSSES},
         "model_sha256": summary["model_sha256"],
         "nodes": [{key: node[key] for key in ("cost", "weight")} for node in summary["nodes"]],
         "curve": _curve(outcome.metrics),
@@ -51,13 +57,13 @@ def run_simulation(scenario: dict[str, Any]) -> dict[str, Any]:
 
 
 def _curve(metrics: list[Row]) -> list[Row]:
-    """The mean over the nodes in each training round."""
+    """The mean over the nodes present in each training round."""
     rounds = defaultdict(list)
     for row in metrics:
         if row["phase"] == "train":
             rounds[row["round"]].append(row)
     return [
-        {"round": number}
+        {"round": number, "nodes": len(rows)}
         | {key: fmean(values) for key in CURVES if (values := [r[key] for r in rows if key in r])}
         for number, rows in rounds.items()
     ]
@@ -75,8 +81,11 @@ def _named_files(document: Any) -> Iterator[str]:
 
 def _source_files(plugin: type) -> Iterator[str]:
     """A user's module, and those imported from the same folder or below it."""
-    folder = Path(inspect.getfile(plugin)).parent
-    yield inspect.getfile(plugin)
+    file = getattr(sys.modules[plugin.__module__], "__file__", None)
+    if not (file and Path(file).is_file()):  # defined in a notebook
+        return
+    folder = Path(file).parent
+    yield file
     for name, module in list(sys.modules.items()):
         path = Path(getattr(module, "__dict__", {}).get("__file__") or "")
         ours = name.startswith("edgefed") or "site-packages" in path.parts

@@ -15,6 +15,7 @@ from edgefed_testbed.experiments.claims import Claim, markdown_table
 from edgefed_testbed.experiments.intervals import Row
 from edgefed_testbed.experiments.jobs import FORMAT_VERSION, Job, run_jobs
 from edgefed_testbed.experiments.workers import Workers
+from edgefed_testbed.launch.locking import naming_a_full_disk
 
 if TYPE_CHECKING:
     import altair as alt
@@ -33,8 +34,9 @@ class Study:
             raise InputError(f"{folder} already holds something else. Give --out another folder.")
         write_atomically(marker, identity)
 
-    def run(self, jobs: Sequence[Job]) -> list[Any]:
-        return run_jobs(jobs, self.folder / "jobs", self.workers)
+    def run(self, jobs: Sequence[Job], resume: bool = False) -> list[Any]:
+        with naming_a_full_disk(self.folder):
+            return run_jobs(jobs, self.folder / "jobs", self.workers, resume)
 
     def figure(self, name: str, chart: "alt.TopLevelMixin", rows: Sequence[Row]) -> None:
         from edgefed_testbed.experiments.charts import save_figure

@@ -58,7 +58,7 @@ def _on_cores(
     except BrokenProcessPool as error:
         raise RunError(
             "A worker was killed, perhaps for lack of memory. "
-            "Run the command again to resume, with fewer --workers."
+            "Run the command again with fewer --workers. `compare` also takes --resume."
         ) from error
     finally:
         for end in lifeline:
@@ -107,5 +107,5 @@ def _on_cluster(
             yield ((futures[future], future.result()) for future in finished)
         except (distributed.KilledWorker, distributed.CancelledError) as error:
             raise RunError(
-                f"The cluster lost a job: {error} Run the command again to resume."
+                f"The cluster lost a job: {error} Run the command again. `compare` takes --resume."
             ) from error

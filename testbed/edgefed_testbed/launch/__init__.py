@@ -7,3 +7,8 @@ class RuntimeName(StrEnum):
     LOCAL = "local"
     FLOWER = "flower"
     INLINE = "inline"
+
+
+class BaselineSet(StrEnum):
+    USUAL = "usual"
+    ALL = "all"  # trains a second time, without federation

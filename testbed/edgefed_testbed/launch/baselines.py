@@ -1,37 +1,67 @@
 """What a run is measured against. All of it runs inline, on the run's own requests."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from edgefed.base.model import load_model
 from edgefed.base.snapshot import load_snapshot, save_snapshot
 from edgefed.gains import alone_costs
+from edgefed.policies import RULES, load_policy
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import for_policy, initial_model, simulate
 from edgefed.world import World
+from edgefed_testbed.headline import CLAIRVOYANT, UNFEDERATED, UNTRAINED
+from edgefed_testbed.launch import BaselineSet
+from edgefed_testbed.user_code import run_guarded
 
-BASELINES = ("lru", "lfu", "greedy")
-UNTRAINED = "untrained"
+USUAL_RULES = ("lru", "lfu", "greedy", "formula")
 
 
-def load_baselines(world: World, run: RunFolder) -> dict[str, dict[str, Any]]:
-    """The measures of each baseline, worked out on the first call and kept with the checkpoints."""
-    if not run.baselines.exists():
-        summaries = {}
-        if world.scenario.training.rounds:
-            summaries[UNTRAINED] = simulate(world, initial_model(world)).summary
-        for name in BASELINES:
-            if name != world.scenario.policy:
-                summaries[name] = simulate(for_policy(world, name)).summary
-        measures = {
-            name: {key: value for key, value in summary.items() if isinstance(value, float)}
-            for name, summary in summaries.items()
-        }
-        save_snapshot(run.baselines, measures)
-    return load_snapshot(run.baselines)
+def load_baselines(
+    world: World, run: RunFolder, chosen: BaselineSet, absent: Sequence[int] = ()
+) -> dict[str, dict[str, Any]]:
+    """Each baseline's measures, without the `absent` nodes. They are kept with the checkpoints."""
+    kept = load_snapshot(run.baselines) if run.baselines.exists() else {}
+    for name in dict.fromkeys([*kept, *_names(world, chosen)]):
+        if name not in kept or kept[name].get("absent_nodes", []) != list(absent):
+            summary = run_guarded(world.scenario, partial(_summary, world, name, absent))
+            kept[name] = _measures(summary)
+            save_snapshot(run.baselines, kept)
+    return kept
 
 
 def load_alone_costs(world: World, run: RunFolder) -> dict[int, float]:
     """Each node's cost with no neighbours, kept in the same way. It needs the trained model."""
     if not run.alone_costs.exists():
-        save_snapshot(run.alone_costs, {"costs": alone_costs(world, load_model(run.model)[0])})
+        costs = run_guarded(world.scenario, partial(alone_costs, world, load_model(run.model)[0]))
+        save_snapshot(run.alone_costs, {"costs": costs})
     return load_snapshot(run.alone_costs)["costs"]
+
+
+def _names(world: World, chosen: BaselineSet) -> list[str]:
+    scenario = world.scenario
+    names = [UNTRAINED, *USUAL_RULES] if scenario.training.rounds else [*USUAL_RULES]
+    if chosen == BaselineSet.ALL:
+        names += [*RULES, CLAIRVOYANT]
+        federated = scenario.training.aggregation != "none" and world.nodes > 1
+        if scenario.training.rounds and federated and not load_policy(scenario.policy).centralised:
+            names.append(UNFEDERATED)
+    return [name for name in names if name != scenario.policy]
+
+
+def _summary(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:
+    model = None
+    if name == UNTRAINED:
+        model = initial_model(world)
+    elif name == UNFEDERATED:
+        apart = world.scenario.changed({"training.aggregation": "none", "aggregation": {}})
+        world = replace(world, scenario=apart)
+    else:
+        world = for_policy(world, name)
+    return simulate(world, model).summary
+
+
+def _measures(summary: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in summary.items() if isinstance(v, float) or k == "absent_nodes"}

@@ -9,18 +9,24 @@ from edgefed.contracts import MICRO
 from edgefed.gains import gains_from
 from edgefed.runs.folder import RunFolder
 from edgefed.world import World
+from edgefed_testbed.launch import BaselineSet
 from edgefed_testbed.launch.baselines import load_alone_costs, load_baselines
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report import write_report
+from edgefed_testbed.user_code import run_apart
 
 
-def conclude(world: World, run: RunFolder, started_s: float) -> dict[str, Any]:
+def conclude(
+    world: World, run: RunFolder, baselines: BaselineSet, started_s: float
+) -> dict[str, Any]:
     """Write summary.json and return it. Raises RunError if the audit fails.
 
     `started_s` is the run's start on the clock of `time.monotonic`.
     """
     summary = run.read_summary()
-    summary["baselines"] = load_baselines(world, run)
+    summary["baselines"] = run_apart(
+        world.scenario, partial(load_baselines, world, run, baselines, summary["absent_nodes"])
+    )
     failure = _audit(world, run, summary) if run.genesis.exists() else None
     gains = gains_from(summary, load_alone_costs(world, run))
     summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]

@@ -12,13 +12,14 @@ from typing import Any
 from edgefed.base.errors import RunError
 from edgefed.runs.folder import RunFolder
 from edgefed.world import World
-from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch import BaselineSet, RuntimeName
 from edgefed_testbed.launch.baselines import load_baselines
 from edgefed_testbed.launch.conclude import conclude
 from edgefed_testbed.launch.inline import run_inline
 from edgefed_testbed.launch.prepare import claim_folder, resolve_world
 from edgefed_testbed.launch.progress import Progress
 from edgefed_testbed.launch.request import Request, resume_command
+from edgefed_testbed.launch.rounds import RoundCallback
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report.html import render
 from edgefed_testbed.user_code import run_guarded
@@ -26,17 +27,17 @@ from edgefed_testbed.user_code import run_guarded
 WATCH_EVERY_S = 0.25
 
 
-def launch(request: Request) -> dict[str, Any]:
+def launch(request: Request, on_round: RoundCallback | None = None) -> dict[str, Any]:
     """Run what was asked for, and return its summary."""
     with _few_collections():
         world = resolve_world(request)
     with claim_folder(request, world) as run:
         try:
             if not run.played:
-                _play(request.runtime, world, run)
+                _play(request, world, run, on_round)
             # The keys have no more use, and without them the folder is safe to pass on.
             shutil.rmtree(run.members, ignore_errors=True)
-            return conclude(world, run, request.asked_s)
+            return conclude(world, run, request.baselines, request.asked_s)
         except KeyboardInterrupt:
             print(f"Stopped. To carry on: {resume_command(request)}", file=sys.stderr)
             raise
@@ -61,16 +62,16 @@ def _few_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _play(runtime: RuntimeName, world: World, run: RunFolder) -> None:
-    with Supervisor(run) as supervisor, Progress(run, world.scenario) as progress:
-        if runtime != RuntimeName.INLINE:
-            _start_members(runtime, world, run, supervisor)
-        supervisor.start("baselines", partial(_in_background, world, run))
-        if runtime == RuntimeName.INLINE:
+def _play(request: Request, world: World, run: RunFolder, on_round: RoundCallback | None) -> None:
+    with Supervisor(run) as supervisor, Progress(run, world.scenario, on_round) as progress:
+        if request.runtime != RuntimeName.INLINE:
+            _start_members(request.runtime, world, run, supervisor)
+        supervisor.start("baselines", partial(_in_background, world, run, request.baselines))
+        if request.runtime == RuntimeName.INLINE:
             run_guarded(world.scenario, partial(run_inline, world, run, progress.update))
         while supervisor.is_running("cloud") or supervisor.is_running("baselines"):
-            progress.update()
             supervisor.watch(WATCH_EVERY_S)
+            progress.update()
     if not run.played:
         raise RunError(f"The cloud ended without a result. Its log is {run.log('cloud')}.")
 
@@ -91,7 +92,7 @@ def _start_members(
         start_local(world, run, supervisor)
 
 
-def _in_background(world: World, run: RunFolder) -> None:
+def _in_background(world: World, run: RunFolder, baselines: BaselineSet) -> None:
     os.nice(10)
-    run_guarded(world.scenario, partial(load_baselines, world, run))
+    load_baselines(world, run, baselines)
     render(None)  # bundles the report's scripts, the first time on a machine

@@ -47,17 +47,22 @@ def loopback_members(world: World, run: RunFolder) -> dict[str, Member]:
     }
 
 
+def compile_once(world: World, node: Member) -> None:
+    """Compile or load the slot rules here, or on a first run every node would compile them.
+
+    Forks also share what is loaded. A process cannot fork safely once it has run a user's policy
+    or, on a machine with a GPU, torch's autograd. So this only evaluates, with a built-in policy.
+    """
+    stand_in = for_policy(world, "greedy") if world.scenario.own_classes else world
+    warm_up(stand_in, 0, "evaluate", Endorser(world, node.genesis, node.keys))
+
+
 def start_local(world: World, run: RunFolder, supervisor: Supervisor) -> None:
     """Start every member. The run is over when the process named `cloud` ends."""
     members = loopback_members(world, run)
     ledger = members.pop(LEDGER)
     create_ledger(run.ledger, ledger.genesis, ledger.keys)  # so that any Ctrl-C leaves one
     supervisor.start_service(LEDGER, partial(serve_member, ledger))
-    # Loaded here, the compiled rules are shared by every fork. Evaluation, because a process
-    # that has run torch's autograd cannot fork on a machine with a GPU. Nor may one that has
-    # run a user's policy.
-    node = members["node-0"]
-    stand_in = for_policy(world, "greedy") if world.scenario.own_classes else world
-    warm_up(stand_in, 0, "evaluate", Endorser(world, node.genesis, node.keys))
+    compile_once(world, members["node-0"])
     for name, member in members.items():
         supervisor.start(name, partial(serve_member, member))

@@ -12,13 +12,17 @@ from rich.table import Table
 
 from edgefed.runs.folder import METRIC_COLUMNS, RunFolder
 from edgefed.scenario import Scenario
+from edgefed_testbed.launch.rounds import RoundCallback, RoundFollower
 
 LINE_EVERY_S = 3.0  # where there is no terminal to redraw
 _MAX_ROW_BYTES = 512
 
 
 class Progress:
-    def __init__(self, folder: RunFolder, scenario: Scenario) -> None:
+    def __init__(
+        self, folder: RunFolder, scenario: Scenario, on_round: RoundCallback | None = None
+    ) -> None:
+        self._follower = on_round and RoundFollower(folder, scenario.network.nodes, on_round)
         self._folder, self._scenario = folder, scenario
         self._console = Console(stderr=True, highlight=False, markup=False)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
@@ -31,10 +35,14 @@ class Progress:
             self._live.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type | None, *_: object) -> None:
         self._live.stop()
+        if self._follower and not failure:
+            self._follower.catch_up()
 
     def update(self) -> None:
+        if self._follower:
+            self._follower.catch_up()
         self._print_new_events()
         training, now_s = self._scenario.training, time.monotonic()
         rows = latest_rows(self._folder, self._scenario.network.nodes)
@@ -52,6 +60,8 @@ class Progress:
                 "evaluating" if number == training.rounds else f"round {number}/{training.rounds}"
             )
             text = f"{stage}  cost {cost:.3f}  own hits {own:.0%}  shared {shared:.0%}"
+            if len(rows) < self._scenario.network.nodes:
+                text += f"  on only {len(rows)} of {self._scenario.network.nodes} nodes"
             first_s, first_done = self._first = self._first or (now_s, done)
             if done > first_done:
                 text += f"  {(now_s - first_s) * (total - done) / (done - first_done):.0f} s left"

@@ -2,6 +2,7 @@
 
 import secrets
 import shlex
+import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from edgefed.base.errors import InputError
 from edgefed.runs.files import RunFiles
 from edgefed.scenario import Scenario, load_scenario
-from edgefed_testbed.launch import RuntimeName
+from edgefed_testbed.launch import BaselineSet, RuntimeName
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Request:
     out: Path
     runtime: RuntimeName
     resume: bool
+    baselines: BaselineSet = BaselineSet.USUAL
     asked_s: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
@@ -28,6 +30,11 @@ class Request:
 def new_request(
     source: str | None, assignments: list[str], out: Path | None, runtime: RuntimeName | None
 ) -> Request:
+    if sys.platform != "linux" and runtime != RuntimeName.INLINE:
+        raise InputError(
+            "Runs of several processes need Linux. Add --runtime inline, which gives the same "
+            "model and costs without a ledger, or use `docker compose up` in edgefed's repository."
+        )
     scenario = load_scenario(source or "paper", assignments)
     out = out or unused_folder(Path(source or "paper").stem)
     stopped = RunFiles(out).scenario.exists() and not RunFiles(out).played
@@ -90,5 +97,7 @@ def resume_command(request: Request) -> str:
     words = ["edgefed", "run", "--resume", "--out", str(request.out)]
     if request.runtime != RuntimeName.LOCAL:
         words.append(f"--runtime={request.runtime}")
+    if request.baselines != BaselineSet.USUAL:
+        words.append(f"--baselines={request.baselines}")
     words += [f"--set={key}={name}" for key, name in request.scenario.own_classes]
     return shlex.join(words)

@@ -7,7 +7,16 @@ from rich.console import Console
 from rich.table import Table
 
 from edgefed.runs.folder import RunFolder
-from edgefed_testbed.launch.baselines import UNTRAINED
+from edgefed.scenario import Scenario
+from edgefed_testbed.headline import (
+    CLAIRVOYANT,
+    UNFEDERATED,
+    UNTRAINED,
+    comparable,
+    counted,
+    standings,
+    warnings,
+)
 from edgefed_testbed.report import REPORT_FILE
 
 MAX_NODE_ROWS = 16
@@ -19,20 +28,37 @@ _RATES = {
 }
 
 
-def print_results(summary: dict[str, Any], run: RunFolder) -> None:
+def print_results(summary: dict[str, Any], scenario: Scenario, run: RunFolder) -> None:
     console = Console(highlight=False, markup=False)
     console.print(_policy_table(summary))
     console.print(_node_table(summary["nodes"]))
-    if summary["absent_nodes"]:
-        absent = ", ".join(map(str, summary["absent_nodes"]))
-        console.print(f"Absent from the evaluation, though not from the baselines: nodes {absent}.")
+    console.print(verdict(summary, scenario), style="bold", soft_wrap=True)
     if audit := summary.get("audit"):
-        verdict = (
+        counts = (
             f"{audit['trades']:,} trades in {audit['slots']:,} slots, {audit['void_trades']:,} void"
         )
-        console.print(f"Ledger verified: {verdict}.", style="green")
+        console.print(f"Ledger verified: {counts}.", style="green")
     console.print(f"Finished in {summary['wall_s']:.0f} s. Results: {run.path}", soft_wrap=True)
     console.print(f"Open {run.path / REPORT_FILE} to see the run.", soft_wrap=True)
+
+
+def verdict(summary: dict[str, Any], scenario: Scenario) -> str:
+    """The run in a sentence, with all that qualifies it."""
+    against = standings(summary["cost"], comparable(summary, summary["baselines"]))
+    phrases = "; ".join(f"{standing} than {rival}" for rival, standing, _ in against)
+    sentence = f"{summary['policy']} costs {summary['cost']:.4g}: {phrases}."
+    return " ".join([sentence, *warnings(summary, scenario)])
+
+
+def policy_rows(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The run's measures and then its baselines', the cheapest first, each under its title."""
+    policy, baselines = summary["policy"], comparable(summary, summary["baselines"])
+    titles = {
+        UNTRAINED: f"{policy}, untrained",
+        UNFEDERATED: f"{policy}, no federation",
+        CLAIRVOYANT: "clairvoyant (sees ahead)",
+    }
+    return {policy: summary} | {titles.get(n, n): baselines[n] for n in reversed(baselines)}
 
 
 def _table(title: str, *headings: str) -> Table:
@@ -48,10 +74,13 @@ def _policy_table(summary: dict[str, Any]) -> Table:
     costs = {"Cost": "cost", "Income": "income"}
     if summary["device_cost"]:
         costs["Devices"] = "device_cost"
-    table = _table("Per node and slot, on the same requests", "Policy", *costs, *_RATES)
-    for name, measures in {policy: summary, **summary["baselines"]}.items():
+    title = "Per node and slot, on the same requests"
+    if absent := summary["absent_nodes"]:
+        title += f", without the {counted(len(absent), 'absent node')}"
+    table = _table(title, "Policy", *costs, *_RATES)
+    for name, measures in policy_rows(summary).items():
         table.add_row(
-            f"{policy}, untrained" if name == UNTRAINED else name,
+            name,
             *(f"{measures[key]:.3f}" for key in costs.values()),
             *(f"{measures[key]:.1%}" for key in _RATES.values()),
             style="bold" if name == policy else None,

@@ -21,18 +21,21 @@ Entries = dict[str, dict[str, Any]]  # by label
 
 def comparison_page(folder: Path) -> Page:
     # Only a comparison's page waits for Altair.
-    from edgefed_testbed.experiments.comparison import cost_chart, results_table
     from edgefed_testbed.experiments.jobs import FORMAT_VERSION
+    from edgefed_testbed.experiments.tables import cost_chart, entry_name, results_table
 
     comparison = json.loads((folder / COMPARISON_FILE).read_bytes())
     if comparison["version"] > FORMAT_VERSION:
         raise InputError(f"{folder / COMPARISON_FILE} is from a later edgefed. Upgrade to read it.")
-    entries, seeds = comparison["policies"], comparison["seeds"]
+    labels, seeds = comparison.get("labels", {}), comparison["seeds"]
+    names = {key: entry_name(entry, labels) for key, entry in comparison["policies"].items()}
+    entries = {names[key]: entry for key, entry in comparison["policies"].items()}
     spread = "The mean over seeds, with its 95% interval." if len(seeds) > 1 else "One seed."
     costs = cost_chart(comparison)[0].to_dict(validate=False)
     height = max(26 * len(entries), 200)
     costs["height"] = height
-    costs.pop("config", None)
+    for key in ("config", "title"):  # the page has its own theme, and warnings at its top
+        costs.pop(key, None)
     served = [row for name, each in entries.items() for row in marks.served_rows(each, policy=name)]
     bars = marks.served_stack("bar", marks.name_axis("policy", entries), along="x")
     # Long names would squeeze two charts side by side, and cut off the legend.
@@ -53,13 +56,16 @@ def comparison_page(folder: Path) -> Page:
         ),
     ]
     sections = [Section("Results", cards)]
-    if curves := _learning_curves(folder / "curves.csv", entries):
+    if curves := _learning_curves(folder / "curves.csv", entries, names):
         note = "In training, policies still explore. Dashes are the policies that do not learn."
-        sections.append(Section("Learning", [Card("Learning curves", note, curves, columns=12)]))
+        card = Card("Learning curves", note + curves[1], curves[0], columns=12)
+        sections.append(Section("Learning", [card]))
     scenario = (folder / "scenario.toml").read_text(encoding="utf-8")
     sections.append(Section("Details", [Card("Scenario", code=scenario, columns=12)]))
 
-    policies = list(dict.fromkeys(each["policy"] for each in entries.values()))
+    policies = list(
+        dict.fromkeys(labels.get(each["policy"], each["policy"]) for each in entries.values())
+    )
     facts = [folder.resolve().name, f"seed {seeds[0]}" + f" to {seeds[-1]}" * (len(seeds) > 1)]
     facts += [f"sweeping {key}" for key in comparison["swept"]]
     cheapest = sorted(entries, key=lambda label: entries[label]["cost"])[:6]
@@ -68,28 +74,36 @@ def comparison_page(folder: Path) -> Page:
     ]
     title = ", ".join(policies) if len(policies) <= 5 else f"{len(policies)} policies"
     # Costs at different settings are no ranking.
-    return Page(
-        title, " · ".join(facts), "comparison", [] if comparison["swept"] else tiles, sections
-    )
+    tiles = [] if comparison["swept"] else tiles
+    warnings = comparison.get("warnings", [])
+    return Page(title, " · ".join(facts), "comparison", tiles, sections, warnings)
 
 
-def _learning_curves(path: Path, entries: Entries) -> Spec | None:
+def _learning_curves(
+    path: Path, entries: Entries, names: dict[str, str]
+) -> tuple[Spec, str] | None:
     costs: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     with path.open(encoding="utf-8", newline="") as file:
-        for row in csv.DictReader(file):
-            costs[row["label"]][int(row["round"])].append(float(row["cost"]))
+        points = list(csv.DictReader(file))
+    most_nodes: dict[str, int] = defaultdict(int)
+    for row in points:
+        most_nodes[row["label"]] = max(most_nodes[row["label"]], int(row.get("nodes", 0)))
+    for row in points:
+        # A round that lacks some nodes would show their absence as a change in cost.
+        if int(row.get("nodes", 0)) == most_nodes[row["label"]]:
+            costs[names[row["label"]]][int(row["round"])].append(float(row["cost"]))
     if not costs:
         return None
     rows: list[dict[str, Any]] = []
     for label, by_round in costs.items():
-        means = [fmean(by_seed) for by_seed in by_round.values()]
+        numbers, means = list(by_round), [fmean(by_seed) for by_seed in by_round.values()]
         rows += [
-            {"policy": label, "round": span.stop, "cost": fmean(means[span])}
+            {"policy": label, "round": numbers[span.stop - 1], "cost": fmean(means[span])}
             for span in spans(len(means), len(costs))
         ]
     levels = [
         {"policy": name, "cost": each["cost"]}
         for name, each in entries.items()
-        if name not in costs
+        if name not in costs and not each.get("absent_nodes")
     ]
     return marks.learning_chart(rows, levels, list(entries), max(row["round"] for row in rows))

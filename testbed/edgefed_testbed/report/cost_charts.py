@@ -1,16 +1,23 @@
 """Charts of a run's cost beside its baselines'."""
 
+import numpy as np
+
 from edgefed_testbed.report import marks
 from edgefed_testbed.report.page import Spec
 from edgefed_testbed.report.records import Run, mean, spans
 from edgefed_testbed.theme import BLUE
 
 
-def learning_curve(run: Run) -> Spec:
-    costs, own = run.training("cost"), f"{run.scenario.policy}, training"
+def learning_curve(run: Run) -> tuple[Spec, str]:
+    own = f"{run.scenario.policy}, training"
+    # Over the baselines' nodes. A round that lacks one of them has no mean, and is not drawn.
+    costs = np.delete(run.training("cost"), run.summary.get("absent_nodes", []), axis=1).mean(
+        axis=1
+    )
     rows = [
         {"round": span.stop, "cost": float(mean(costs[span])), "policy": own}
         for span in spans(len(costs))
+        if np.isfinite(costs[span]).any()
     ]
     levels = [{"policy": name, "cost": cost} for name, cost in run.baseline_costs.items()]
     return marks.learning_chart(

@@ -1,5 +1,6 @@
 """Pieces of Vega-Lite that several charts share. Plain dicts: Altair is slow to import."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from edgefed_testbed.theme import AMBER, BLUE, COST_TITLE, GREEN, NAME_LIMIT_PX,
 
 DIVERGING = [ORANGE, "#f4f4f2", BLUE]
 HEIGHT = 250
+CEILING_OVER_CURVES = 2.0  # a learning chart's top, over the cost at which its dearest curve ends
 SERVED_COLOURS = {
     "own cache": GREEN,
     "shared": SKY,
@@ -57,26 +59,38 @@ def name_axis(field: str, names: Iterable[str]) -> Spec:
 
 def learning_chart(
     curves: list[dict[str, Any]], levels: list[dict[str, Any]], policies: list[str], rounds: int
-) -> Spec:
-    """Rows of policy, round and cost as lines, and rows of policy and cost as level dashes."""
-    costs = [row["cost"] for row in curves + levels if row["cost"] >= 0]
-    # all-local often costs a hundred times the rest.
+) -> tuple[Spec, str]:
+    """Rows of policy, round and cost as lines, and rows of policy and cost as level dashes.
+
+    Also returns a sentence on whatever is too dear to draw without flattening the curves.
+    """
+    ends = {row["policy"]: row["cost"] for row in curves}
+    ceiling = CEILING_OVER_CURVES * max(ends.values(), default=0.0) or math.inf
+    dear = [f"{row['policy']} ({row['cost']:.3g})" for row in levels if row["cost"] > ceiling]
+    if peak := max((row["cost"] for row in curves if row["cost"] > ceiling), default=None):
+        dear.append(f"training (up to {peak:.3g})")
+    levels = [row for row in levels if row["cost"] <= ceiling]
+    policies = [name for name in policies if name in {*ends, *(row["policy"] for row in levels)}]
+    costs = [min(row["cost"], ceiling) for row in curves + levels if row["cost"] >= 0]
     wide = bool(costs) and 0 < 10 * min(costs) < max(costs)
-    scale = {"type": "log", "nice": False, "padding": 12} if wide else {"zero": True}
+    scale: Spec = {"type": "log", "nice": False, "padding": 12} if wide else {"zero": False}
+    if peak:
+        scale["domainMax"] = ceiling
     shared = {
         "y": quantity("cost", COST_TITLE, scale=scale, axis={"format": ".3~r", "tickCount": 6}),
         "color": {"field": "policy", "scale": {"domain": policies}, "legend": {"title": None}},
     }
     line = layer(
         "line",
-        {"strokeWidth": 2.2, "point": {"size": 16}},
+        {"strokeWidth": 2.2, "point": {"size": 16, "clip": bool(peak)}, "clip": bool(peak)},
         **shared,
         x=round_axis(1, max(rounds, 2)),
         tooltip=tooltip(policy="", round="d", cost=".4~r"),
     )
     dashes = {"strokeDash": [5, 4], "strokeWidth": 1.6}
     level = layer("rule", dashes, **shared, tooltip=tooltip(policy="", cost=".4~r"))
-    return chart(curves, *[level | {"data": {"values": levels}}] * bool(levels), line)
+    drawn = chart(curves, *[level | {"data": {"values": levels}}] * bool(levels), line)
+    return drawn, f" Above the top: {', '.join(dear)}." if dear else ""
 
 
 def stack(

@@ -27,6 +27,7 @@ function drawHeader(page) {
     element("h1", {}, page.title),
     element("span", { className: "status" }, page.status),
     element("p", {}, page.subtitle),
+    ...page.warnings.map((text) => element("p", { className: "warning" }, text)),
     element("div", { className: "tiles" }, ...tiles),
   );
   nav.replaceChildren(

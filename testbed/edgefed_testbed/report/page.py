@@ -45,15 +45,12 @@ class Page:
     status: str = ""
     tiles: list[Tile] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # shown above the tiles
 
     def to_json(self) -> str:
         page = _plain(self) | {"version": 1, "theme": THEME}
         # With no "<", no text can end the script element that carries this.
         return json.dumps(page, separators=(",", ":")).replace("<", r"\u003c")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _plain(value: Any) -> Any:

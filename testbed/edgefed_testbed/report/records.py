@@ -13,6 +13,7 @@ from edgefed.base.snapshot import load_snapshot
 from edgefed.runs.folder import METRIC_COLUMNS, SUMMARY_VERSION, RunFolder
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.world import load_world
+from edgefed_testbed.headline import comparable
 
 MOST_OBJECTS = 50
 MOST_POINTS = 120  # along an axis of rounds
@@ -35,7 +36,11 @@ class Run:
     metrics: dict[str, np.ndarray]  # each [round - 1, node]; NaN where there is no value
     events: list[dict[str, Any]]
     summary: dict[str, Any]  # empty until the run has finished
-    baseline_costs: dict[str, float]  # the dearest first
+    baselines: dict[str, dict[str, Any]]  # over the same nodes as the summary, the dearest first
+
+    @property
+    def baseline_costs(self) -> dict[str, float]:
+        return {name: measures["cost"] for name, measures in self.baselines.items()}
 
     @property
     def scenario(self) -> Scenario:
@@ -68,9 +73,8 @@ def read_run(folder: RunFolder) -> Run:
     baselines = summary.get("baselines", {})
     if not baselines and folder.baselines.exists():
         baselines = load_snapshot(folder.baselines)  # worked out while the run trains
-    dearest_first = sorted(baselines, key=lambda policy: -baselines[policy]["cost"])
-    costs = {policy: baselines[policy]["cost"] for policy in dearest_first}
-    return Run(folder.path.resolve().name, setting, metrics, folder.read_events(), summary, costs)
+    name, events = folder.path.resolve().name, folder.read_events()
+    return Run(name, setting, metrics, events, summary, comparable(summary, baselines))
 
 
 def mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
@@ -89,7 +93,7 @@ def spans(rounds: int, series: int = 1) -> list[slice]:
 def _read_setting(folder: RunFolder, _stamp: tuple[int, int]) -> Setting:
     world = load_world(load_scenario(folder.scenario.resolve()), folder.world)
     ranking = world.first_cache_order
-    if world.scenario.trace.path:
+    if world.training_window is not None:
         requests = np.zeros(world.catalogue.kinds, np.int64)
         for demand in world.demands.values():
             requests += np.bincount(demand["tasks"], minlength=len(requests))

@@ -22,20 +22,23 @@ def served_by_round(run: Run) -> Spec:
 
 def weights_by_round(run: Run) -> Spec:
     weights, equal = run.training("weight"), 1 / run.nodes
-    rows = [
+    grid = [
         {"node": node, "round": span.stop, "left": span.start + 0.5, "right": span.stop + 0.5}
-        | {"weight": weight}
+        | {"weight": weight, "absent": float(np.isnan(weights[span, node]).mean())}
         for span in spans(len(weights), run.nodes)
         for node, weight in enumerate(mean(weights[span], axis=0).tolist())
-        if weight >= 0
     ]
+    rows = [row for row in grid if row["absent"] < 1]
     reach = max([0.05 * equal, *(abs(row["weight"] - equal) for row in rows)])
     domain = [max(equal - reach, 0), equal, equal + reach]
+    place = {
+        "x": round_axis(0.5, run.scenario.training.rounds + 0.5) | {"field": "left"},
+        "x2": {"field": "right"},
+        "y": marks.node_axis(run.nodes),
+    }
     cells = layer(
         "rect",
-        x=round_axis(0.5, run.scenario.training.rounds + 0.5) | {"field": "left"},
-        x2={"field": "right"},
-        y=marks.node_axis(run.nodes),
+        **place,
         color=quantity(
             "weight",
             "Weight",
@@ -44,7 +47,14 @@ def weights_by_round(run: Run) -> Spec:
         ),
         tooltip=tooltip(node="d", round="d", weight=".2%"),
     )
-    return chart(rows, cells, height=min(max(26 * run.nodes, 150), 350))
+    layers = [cells]
+    if absences := [row for row in grid if row["absent"]]:
+        # A cell that spans several rounds is the darker the more of them the node missed.
+        shade = quantity("absent", scale={"domain": [0, 1], "range": [0.3, 1]}, legend=None)
+        tips = tooltip(node="d", round="d", absent=".0%")
+        dark = layer("rect", {"color": "#1b2430"}, **place, opacity=shade, tooltip=tips)
+        layers.append(dark | {"data": {"values": absences}})
+    return chart(rows, *layers, height=min(max(26 * run.nodes, 150), 350))
 
 
 def balances_by_round(run: Run) -> Spec:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgefed_testbed.report.page import Tile, counted
+from edgefed_testbed.headline import counted, standings, warnings
+from edgefed_testbed.report.page import Tile, Tone
 from edgefed_testbed.report.records import Run, mean
 from edgefed_testbed.theme import COST_TITLE
 
@@ -31,16 +32,27 @@ def status(run: Run) -> str:
     return f"{run.rounds_done:,} of {rounds:,} rounds done"
 
 
+def run_warnings(run: Run) -> list[str]:
+    if not run.summary:
+        missed = int(np.isnan(run.metrics["cost"]).sum())
+        return [f"So far: {counted(missed, 'round')} missed by nodes."] if missed else []
+    return warnings(run.summary, run.scenario)
+
+
 def tiles(run: Run) -> list[Tile]:
     if not (run.summary or run.rounds_done):
         return []
     latest = run.summary or {name: mean(values[-1]) for name, values in run.metrics.items()}
     when = "in the evaluation" if run.summary else f"in round {run.rounds_done}"
+    present = (
+        len(run.summary["nodes"]) if run.summary else np.isfinite(run.metrics["cost"][-1]).sum()
+    )
+    if present < run.nodes:
+        when += f", on only {present} of {run.nodes} nodes"
     shown = [Tile(COST_TITLE, f"{latest['cost']:.4g}", when)]
-    if run.summary and run.baseline_costs:
-        *_, (name, cost) = run.baseline_costs.items()
-        change = f"{latest['cost'] / cost - 1:+.1%}" if cost else f"{latest['cost']:+.3g}"
-        shown.append(Tile("Over best baseline", change, f"{name} costs {cost:.4g}"))
+    for rival, how, cost in standings(latest["cost"], run.baselines) if run.summary else ():
+        tone: Tone = "bad" if how.endswith("worse") else "plain"
+        shown.append(Tile(f"Against {rival}", how, f"which costs {cost:.4g}", tone))
     if latest["device_cost"]:
         shown.append(Tile("Device cost", f"{latest['device_cost']:.4g}", "per node and slot"))
     own, shared = latest["own_hit_rate"], latest["shared_rate"]

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from edgefed_testbed.headline import counted
 from edgefed_testbed.report import node_charts, round_charts, run_tables
 from edgefed_testbed.report.cost_charts import cost_bars, learning_curve
-from edgefed_testbed.report.page import LATER, Card, Page, Section, counted
+from edgefed_testbed.report.page import LATER, Card, Page, Section
 from edgefed_testbed.report.records import Run
-from edgefed_testbed.report.run_header import status, subtitle, tiles
+from edgefed_testbed.report.run_header import run_warnings, status, subtitle, tiles
 
 
 def run_page(run: Run) -> Page:
@@ -26,7 +27,7 @@ def run_page(run: Run) -> Page:
         if card.chart and not card.chart["data"]["values"]:
             card.chart, card.note = None, "Nothing yet." if not run.summary else "Nothing to show."
     title = f"{scenario.policy} on {counted(run.nodes, 'node')}"
-    return Page(title, subtitle(run), status(run), tiles(run), sections)
+    return Page(title, subtitle(run), status(run), tiles(run), sections, run_warnings(run))
 
 
 def _learning(run: Run) -> list[Card]:
@@ -40,14 +41,14 @@ def _learning(run: Run) -> list[Card]:
     note = "In training, the policy still explores"
     note += ", on the log's earlier part." if run.scenario.trace.path else "."
     note += " Dashes are the baselines' costs in the evaluation." * bool(baselines)
-    cards = [
-        Card("Learning curve", note, learning_curve(run), columns=8),
-        final,
-    ]
+    if np.isnan(run.training("cost")).any():
+        note += " Only rounds that all the evaluated nodes took part in are drawn."
+    curve, off_scale = learning_curve(run)
+    cards = [Card("Learning curve", note + off_scale, curve, columns=8), final]
     if run.scenario.training.aggregation != "none":
         note = (
             f"Each node's share of the aggregated model. An equal share is {1 / run.nodes:.1%}. "
-            "A gap means that the node was absent."
+            "A black cell means that the node was absent."
         )
         chart = round_charts.weights_by_round(run)
         cards.append(Card("Contribution weights by round", note, chart, columns=12))

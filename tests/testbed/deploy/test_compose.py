@@ -74,6 +74,7 @@ def test_two_runs_in_one_clone(clone, engine, edgefed):
         summary = first.read_summary()
         assert [node["node"] for node in summary["nodes"]] == list(range(7))
         assert summary["seed"] == 5
+        assert summary["baselines"].keys() >= {"untrained", "unfederated", "formula", "clairvoyant"}
         assert summary["audit"]["trades"] > 0
         assert summary["model_sha256"] == local_summary(engine, "seed=5", *SHORT)["model_sha256"]
         edgefed("ledger", "verify", first.path)
@@ -141,7 +142,7 @@ def check_that_docker_restarts_a_crashed_ledger(ledger):
 
 def local_summary(engine, *settings):
     """In the same image, as another build of torch may round differently."""
-    command = ["run", "--json", "--out", "/tmp/run", *(f"--set={each}" for each in settings)]
+    command = ["run", "iot", "--json", "--out", "/tmp/run", *(f"--set={each}" for each in settings)]
     return json.loads(engine.containers.run(IMAGE, command, remove=True, network_mode="none"))
 
 

@@ -103,7 +103,7 @@ def test_a_stopped_comparison_leaves_no_process_and_resumes(edgefed, tmp_path, s
     if stop == "ctrl-c":
         (tmp_path / "hang").unlink()
         (tmp_path / "started").unlink()
-        done = edgefed(*arguments, *SET_TINY, cwd=tmp_path)
+        done = edgefed(*arguments, *SET_TINY, "--resume", cwd=tmp_path)
         assert (tmp_path / "started").read_text() == "1\n"
         assert len(json.loads(done.stdout)["policies"]["mine:Hanging"]["cost_by_seed"]) == 3
 
@@ -124,13 +124,13 @@ def test_a_result_is_reused_only_while_settings_code_and_data_are_the_same(tmp_p
     study = Study("test", tmp_path / "out", Workers(1))
 
     def stored_after(*assignments):
-        settings = [*TINY, "policy=kept_policy:Mine", f"trace.path={log}", *assignments]
-        study.run([simulation_job(load_scenario("paper", settings))] * 2)
+        settings = [TINY[0], "policy=kept_policy:Mine", f"trace.path={log}", *assignments]
+        study.run([simulation_job(load_scenario("paper", settings))] * 2, resume=True)
         return list((study.folder / "jobs").glob("*.json"))
 
     (first,) = stored_after()
     written_ns = first.stat().st_mtime_ns
-    assert len(stored_after("network.users=25")) == 1
+    assert len(stored_after("network.nodes=3")) == 1
     assert first.stat().st_mtime_ns == written_ns
     first.write_text('{"vers')
     assert "result" in json.loads(stored_after()[0].read_text())
@@ -142,6 +142,31 @@ def test_a_result_is_reused_only_while_settings_code_and_data_are_the_same(tmp_p
     assert len(stored_after()) == 4
 
 
+def test_an_own_class_runs_again_unless_asked_to_resume(tmp_path, monkeypatch):
+    (tmp_path / "reads_data.py").write_text(
+        "import edgefed, pathlib\n"
+        "class Mine(edgefed.Policy):\n"
+        "    def act(self, view):\n"
+        "        sign = int(pathlib.Path(__file__).with_name('sign').read_text())\n"
+        "        return edgefed.Action(sign * view.requests)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    job = simulation_job(load_scenario("paper", [*TINY, "policy=reads_data:Mine"]))
+
+    def cost(sign, resume):
+        (tmp_path / "sign").write_text(str(sign))
+        return Study("test", tmp_path / "out", Workers(1)).run([job], resume)[0]["measures"]["cost"]
+
+    assert cost(1, resume=False) == cost(-1, resume=True) < cost(-1, resume=False)
+
+
+def test_a_lone_policy_is_set_against_its_first_swept_value(edgefed, tmp_path):
+    options = "--policies=lru", "--sweep=network.cache_bits=1e6,4e6", "--seeds=1", "--latex"
+    done = edgefed("compare", *options, "--label=lru=k=1", *SET_TINY, cwd=tmp_path)
+    small, large = (direct_cost("lru", 0, f"network.cache_bits={bits}") for bits in (1e6, 4e6))
+    assert f"4e+06 & k=1 & {large:.3g} & {large / small:.3g} & " in done.stdout
+
+
 class Dividing(Policy):
     def act(self, view):
         return 1 / 0
@@ -149,7 +174,7 @@ class Dividing(Policy):
 
 def test_a_bug_in_a_policy_is_located(tmp_path):
     job = simulation_job(load_scenario("paper", [f"policy={__name__}:Dividing"]))
-    with pytest.raises(RunError, match=r"(?s)ZeroDivisionError.*test_compare.py.*1 / 0"):
+    with pytest.raises(RunError, match=r"(?s)(?=.*ZeroDivisionError).*test_compare.py, line \d+"):
         Study("test", tmp_path, Workers(1)).run([job])
 
 

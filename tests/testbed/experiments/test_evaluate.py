@@ -5,6 +5,9 @@ import pytest
 
 from edgefed import load_scenario, save_model, simulate
 from edgefed.base.model import own_weights
+from edgefed.policies.greedy import Greedy
+from edgefed_testbed.api import run as edgefed_run
+from edgefed_testbed.experiments.evaluation import evaluate_model
 
 # Leaves a file behind when it is imported.
 OWN_LEARNER = """
@@ -29,6 +32,21 @@ def test_a_saved_model_is_evaluated_on_another_scenario(edgefed, tmp_path):
     expected = simulate(load_scenario("crowded", [short[0], "seed=4"]), trained.model).summary
     assert (found["cost"], len(found["nodes"])) == (expected["cost"], 7)
     assert found["model_sha256"] == trained.summary["model_sha256"]
+
+
+def test_a_model_is_evaluated_with_the_settings_it_was_trained_with(tmp_path):
+    short = ["network.nodes=2", "evaluation.slots=10"]
+    scenario = load_scenario("paper", [*short, "policy=greedy", "agent.cached_bonus=50"])
+    run = edgefed_run(scenario, out=tmp_path)
+
+    def cost(*assignments):
+        return evaluate_model(tmp_path, "paper", None, [*short, *assignments])[1]["cost"]
+
+    default = simulate(scenario.changed({"agent": {}})).summary["cost"]
+    assert cost() == run.summary["cost"] != default
+    assert cost(f"agent.cached_bonus={Greedy.Options().cached_bonus}") == default
+    save_model(tmp_path / "model.safetensors", {}, "greedy")  # as 0.2.0 wrote it
+    assert cost() == run.summary["cost"]
 
 
 def test_a_policy_named_in_the_file_is_imported_only_if_the_user_names_it(edgefed, tmp_path):

@@ -71,7 +71,10 @@ def finished(edgefed, tmp_path_factory, odd_names):
     folder = tmp_path_factory.mktemp("report")
     log = folder / "<b>log.csv"
     log.write_text("\n".join(["object", *odd_names * 60]))
-    settings = SMALL | {"trace.path": log, "trace.slot_requests": 7, "network.cache_bits": 1e6}
+    settings = {
+        key: x for key, x in SMALL.items() if key not in ("tasks.kinds", "evaluation.slots")
+    }
+    settings |= {"trace.path": log, "trace.slot_requests": 7, "network.cache_bits": 1e6}
     edgefed(*run_arguments(folder / "run", settings), env=ENVIRONMENT)
     return folder / "run"
 

@@ -27,7 +27,8 @@ def test_a_run_leaves_a_page_that_draws_its_results(finished, browser):
     costs = [sum(float(row["cost"]) for row in rows[i : i + 3]) / 3 for i in range(0, len(rows), 3)]
     assert [point["cost"] for point in browser.marks("Learning curve", "symbol")] == near(costs)
     levels = {mark["policy"]: mark["cost"] for mark in browser.marks("Learning curve", "rule")}
-    assert levels == near({name: each["cost"] for name, each in summary["baselines"].items()})
+    baselines = {name: each["cost"] for name, each in summary["baselines"].items()}
+    assert levels == near({name: cost for name, cost in baselines.items() if cost <= 2 * costs[-1]})
     weights = browser.marks("Contribution weights by round", "rect")
     assert [mark["weight"] for mark in weights] == near([float(row["weight"]) for row in rows])
 
@@ -85,6 +86,29 @@ def test_a_failed_audit_and_a_missed_round_show(copy, browser):
     assert "Audit\nfailed" in browser.text("header")
     assert "slot 7 differs" in browser.card("Audit").text
     assert "missed 1 of their 21 rounds" in browser.card("Failures and other events").text
+    cells = browser.marks("Contribution weights by round", "rect")
+    assert [(cell["round"], cell["node"]) for cell in cells if cell["absent"]] == [(1, 0)]
+    assert [point["round"] for point in browser.marks("Learning curve", "symbol")] == [
+        2,
+        3,
+        4,
+        5,
+        6,
+    ]
+
+
+def test_the_headline_says_better_or_worse_and_a_dear_baseline_is_off_the_scale(copy, browser):
+    run = RunFolder(copy)
+    summary = run.read_summary()
+    costs = {"untrained": 100 * summary["cost"], "lfu": summary["cost"] / 1.25, "clairvoyant": 0.0}
+    baselines = {name: {"cost": cost} for name, cost in costs.items()}
+    run.write_summary(summary | {"baselines": baselines, "dropped_updates": 2, "void_trades": 1})
+    browser.open(write_report(copy).as_uri(), "finished")
+    assert "Against the best rule, lfu\n25.0% worse" in browser.text("header")
+    assert "Against its untrained self\n99.0% better" in browser.text("header")
+    assert browser.text(".warning") == "Incomplete: 2 updates dropped; 1 trade void."
+    assert "untrained" not in {mark["policy"] for mark in browser.marks("Learning curve", "rule")}
+    assert "Above the top: untrained" in browser.card("Learning curve").text
 
 
 @pytest.mark.parametrize(("preset", "nodes"), [("city", 50), ("paper", 1)])
