@@ -121,7 +121,7 @@ async def test_a_statement_can_be_read_with_the_manual_and_other_libraries(rig):
     rig.trade(0, 1, "task", q=1000)
     await rig.settle()
     with open_reader(rig.path) as reader:
-        header, stored = reader.store.columns(["header", "statements"], 0)
+        _, header, _, stored = reader.store.entry(books.LiveEntry, 0)
     ledger_id = hashlib.sha256(rig.genesis.data).digest()
     keys = json.loads(rig.genesis.data)["node_keys"]
     keys = [Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)) for key in keys]

@@ -55,7 +55,7 @@ class LiveAuditor(LogAuditor):
             raise LedgerError("the stored accounts are not those that the statements give")
 
     def _check_entry(self, position: int) -> None:
-        stored, audit = LiveEntry.read(self._store, position), self._audit
+        stored, audit = self._store.entry(LiveEntry, position), self._audit
         statements, disputes = split_frames(stored.statements), split_frames(stored.disputes)
         for data in statements:
             statement = Statement.decode(data, self._genesis.nodes)

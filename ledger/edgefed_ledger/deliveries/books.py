@@ -2,11 +2,10 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from edgefed.contracts import Contract
 from edgefed_ledger.log.chain import Chain
-from edgefed_ledger.log.store import Store
 from edgefed_ledger.prices import check_prices
 from edgefed_protocol.log import merkle
 from edgefed_protocol.log.accounts import Account, LiveHeader, join_frames, split_frames
@@ -22,10 +21,6 @@ class LiveEntry(NamedTuple):
     header: bytes
     disputes: bytes
     statements: bytes
-
-    @classmethod
-    def read(cls, store: Store, position: int) -> Self:
-        return cls._make(store.columns(cls._fields, position))
 
 
 def no_live_accounts(genesis: LiveGenesis) -> bytes:

@@ -18,7 +18,7 @@ class LiveReader(LogReader):
         """Each position and its statements, checked against their header and no further."""
         for position in range(wanted.start, min(wanted.stop, self.head.size)):
             try:
-                entry = LiveEntry.read(self.store, position)
+                entry = self.store.entry(LiveEntry, position)
                 encoded = split_frames(entry.statements)
                 if merkle.root_over(encoded) != LiveHeader.decode(entry.header).statements_root:
                     raise LedgerError("its statements do not match its header")

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from edgefed.base.errors import InputError, RunError
 from edgefed.base.storage import write_atomically
@@ -13,6 +13,8 @@ from edgefed_protocol.log import merkle
 from edgefed_protocol.log.accounts import LIVE_FORMAT_VERSION
 from edgefed_protocol.log.disk import failure_cause
 from edgefed_protocol.log.records import FORMAT_VERSION, LedgerError
+
+Row = TypeVar("Row", bound=NamedTuple)
 
 _APPLICATION_ID = int.from_bytes(b"efed")
 _LOG_TABLES = (
@@ -121,12 +123,16 @@ class Store:
         size = 0 if last is None else last + 1
         return Head(geneses[0][0], heads[0][0], heads[0][1], openings, dict(cosigned), size)
 
+    def entry(self, kind: type[Row], position: int) -> Row:
+        """`kind` is a book's named tuple, whose fields are the columns to read."""
+        return kind._make(self._columns(kind._fields, position))
+
     def header(self, position: int) -> bytes:
-        return self.columns(["header"], position)[0]
+        return self._columns(["header"], position)[0]
 
     def subtree(self, level: int, end: int) -> bytes:
         """The log's tree, as `merkle.Subtrees`."""
-        return merkle.subtree_at(self.columns(["subtrees"], end - 1)[0], level)
+        return merkle.subtree_at(self._columns(["subtrees"], end - 1)[0], level)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -147,8 +153,7 @@ class Store:
     def set_cosigned(self, node: int, checkpoint: bytes) -> None:
         self._db.execute("REPLACE INTO cosignatures VALUES (?, ?)", [node, checkpoint])
 
-    def columns(self, names: Sequence[str], position: int) -> tuple[bytes, ...]:
-        """Some of one entry's fields."""
+    def _columns(self, names: Sequence[str], position: int) -> tuple[bytes, ...]:
         query = f"SELECT {', '.join(names)} FROM entries WHERE position = ?"
         with self._reading():
             rows = self._rows(query, [bytes] * len(names), position)

@@ -54,7 +54,7 @@ class Auditor(LogAuditor):
             raise LedgerError("the stored balances are not those that the trades give")
 
     def _check_entry(self, position: int) -> None:
-        books, stored = self._books, Entry.read(self._store, position)
+        books, stored = self._books, self._store.entry(Entry, position)
         header = decode_header(stored.header, books.genesis.nodes)
         if header.previous != self.chain.last_leaf:
             raise LedgerError("it does not follow the entry before it, so one was moved or changed")

@@ -6,30 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.contracts import Contract
+from edgefed.market import vote
 from edgefed.market.messages import take_rows
-from edgefed.market.vote import (
-    ENDORSES,
-    LOWER_QUOTE,
-    PAID,
-    QUOTES_LOWER,
-    REJECTS,
-    SILENT,
-    mark_trades,
-    trades_by_party,
-)
 from edgefed_ledger.log.chain import Chain
 from edgefed_ledger.log.store import Store
 from edgefed_ledger.prices import check_prices
-from edgefed_ledger.trades import rules
-from edgefed_ledger.trades.entries import (
-    Batch,
-    Entry,
-    Opening,
-    blocks_root,
-    recorded_slots,
-    standing_slots,
-    unseal,
-)
+from edgefed_ledger.trades import entries, rules
+from edgefed_ledger.trades.entries import Batch, Entry, Opening
 from edgefed_protocol.identity.keys import SIGNATURE_BYTES, is_signed
 from edgefed_protocol.log import records
 from edgefed_protocol.log.genesis import Genesis
@@ -103,7 +86,7 @@ class Books:
                 f"it starts at slot {first_slot}, but the ledger ends before slot "
                 f"{self.next_slot}, so its file may be an old copy"
             )
-        recorded = recorded_slots(self.openings, self.slots_end)
+        recorded = entries.recorded_slots(self.openings, self.slots_end)
         furthest_slot = max((slots[-1] for _, slots in recorded if slots), default=0)
         if first_slot < (final_before := self.genesis.round_start(furthest_slot)):
             raise LedgerError(
@@ -112,12 +95,14 @@ class Books:
                 "or are an old copy, restore them or start a new run"
             )
         balances = self.genesis.by_phase(self.accounts[0])
-        for opening, slots in standing_slots(self.openings, self.slots_end):
+        for opening, slots in entries.standing_slots(self.openings, self.slots_end):
             for slot in range(max(slots.start, first_slot), slots.stop):
-                entry = Entry.read(store, opening.position_of(slot))
-                _, trades, marks = unseal(entry, self.genesis.nodes)
+                entry = store.entry(Entry, opening.position_of(slot))
+                _, trades, marks = entries.unseal(entry, self.genesis.nodes)
                 own = balances[self.genesis.phase_of(slot)]
-                spent, earned = rules.flows(trades, trades["price"] * (marks == PAID), *own.shape)
+                spent, earned = rules.flows(
+                    trades, trades["price"] * (marks == vote.PAID), *own.shape
+                )
                 own -= earned - spent
         self.accounts[1] = self.accounts[0]
         self.openings.append(Opening(attempt, self._chain.size, first_slot))
@@ -153,14 +138,16 @@ class Books:
         # Summed as floats, which cannot wrap.
         if np.abs(self.accounts).max() + trades["price"].sum(dtype=float) >= rules.MAX_MONEY:
             raise LedgerError("a balance would not fit 64-bit money")
-        vote = self.count_vote(batch, trades)
+        counted = self.count_vote(batch, trades)
         flows = rules.flows(trades, trades["price"], *balances.shape)
         cleared += flows[1] - flows[0]
-        if (void := vote.marks != PAID).any():
+        if (void := counted.marks != vote.PAID).any():
             flows -= rules.flows(trades, trades["price"] * void, *balances.shape)
         balances += flows[1] - flows[0]
-        entry = self._append(batch._replace(endorsements=vote.endorsements), vote.marks.tobytes())
-        return Settlement(entry, trades, vote, flows.sum(axis=1))
+        entry = self._append(
+            batch._replace(endorsements=counted.endorsements), counted.marks.tobytes()
+        )
+        return Settlement(entry, trades, counted, flows.sum(axis=1))
 
     def count_vote(self, batch: Batch, trades: np.ndarray) -> Vote:
         """Mark trades that passed `check_trades`. A false endorsement counts as none.
@@ -168,9 +155,9 @@ class Books:
         Refusing the batch for it would let any one node stop the market.
         """
         genesis = self.genesis
-        places, starts = trades_by_party(trades, genesis.neighbours)
+        places, starts = vote.trades_by_party(trades, genesis.neighbours)
         named, bounds = take_rows(np.frombuffer(batch.trades, RECORD), places), starts.tolist()
-        stands = np.full(len(places), SILENT, np.uint8)
+        stands = np.full(len(places), vote.SILENT, np.uint8)
         endorsements, false_endorsers = records.decode_endorsements(batch.endorsements), []
         for node, endorsement in endorsements.items():
             if node >= genesis.nodes:
@@ -190,7 +177,7 @@ class Books:
         if false_endorsers:
             kept = endorsements.keys() - set(false_endorsers)
             true_ones = records.encode_endorsements({node: endorsements[node] for node in kept})
-        marks = mark_trades(trades, places, starts, stands)
+        marks = vote.mark_trades(trades, places, starts, stands)
         return Vote(marks, true_ones, false_endorsers, starts[1:] - starts[:-1])
 
     def _require_an_open_attempt(self) -> None:
@@ -208,7 +195,7 @@ class Books:
             batch.slot,
             len(marks),
             self._chain.last_leaf,
-            blocks_root(batch.trades, marks),
+            entries.blocks_root(batch.trades, marks),
             hashlib.sha256(batch.endorsements).digest(),
             hashlib.sha256(self.encode_accounts()).digest(),
             batch.present,
@@ -219,7 +206,7 @@ class Books:
 def _stands(rejections: bytes, trades: np.ndarray, places: np.ndarray) -> np.ndarray | int | None:
     """A node's stand on each trade that names it, or None if its list is malformed."""
     if not rejections:
-        return ENDORSES
+        return vote.ENDORSES
     if len(rejections) % REJECTION.itemsize:
         return None
     rejected = np.frombuffer(rejections, REJECTION)
@@ -227,7 +214,7 @@ def _stands(rejections: bytes, trades: np.ndarray, places: np.ndarray) -> np.nda
     if at[-1] >= len(places) or (np.diff(at) <= 0).any():
         return None
     lower = (rejected["quote"] >= 0) & (rejected["quote"] < trades["price"][places[at]])
-    undercuts = lower & (rejected["cause"] == LOWER_QUOTE)
-    stands = np.full(len(places), ENDORSES, np.uint8)
-    stands[at] = np.where(undercuts, QUOTES_LOWER, REJECTS)
+    undercuts = lower & (rejected["cause"] == vote.LOWER_QUOTE)
+    stands = np.full(len(places), vote.ENDORSES, np.uint8)
+    stands[at] = np.where(undercuts, vote.QUOTES_LOWER, vote.REJECTS)
     return stands

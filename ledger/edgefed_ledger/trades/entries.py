@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from edgefed_ledger.log.store import Store
 from edgefed_protocol.log import merkle
 from edgefed_protocol.log.records import (
     MARK_NAMES,
@@ -38,10 +37,6 @@ class Entry(NamedTuple):
     marks: bytes
     endorsements: bytes
     trades: bytes
-
-    @classmethod
-    def read(cls, store: Store, position: int) -> Self:
-        return cls._make(store.columns(cls._fields, position))
 
     @property
     def leaf(self) -> bytes:

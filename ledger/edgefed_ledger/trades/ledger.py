@@ -76,7 +76,7 @@ class Ledger(LogWriter):
         return position if opening.position < position < end else None
 
     def _same_as_stored(self, batch: Batch, position: int) -> Entry:
-        entry = Entry.read(self._store, position)
+        entry = self._store.entry(Entry, position)
         header, trades, _ = unseal(entry, self._genesis.nodes)
         same = (batch.phase, batch.present, batch.trades) == (
             header.kind,

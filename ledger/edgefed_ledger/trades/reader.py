@@ -39,7 +39,7 @@ class Reader(LogReader):
             for slot in range(max(slots.start, wanted.start), min(slots.stop, wanted.stop)):
                 position = opening.position_of(slot)
                 try:
-                    entry = Entry.read(self.store, position)
+                    entry = self.store.entry(Entry, position)
                     found = Slot(position, entry, *unseal(entry, self.genesis.nodes))
                 except LedgerError as error:
                     raise LedgerError(f"Slot {slot} is damaged: {error}.") from None
