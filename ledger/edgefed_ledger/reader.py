@@ -26,7 +26,11 @@ def open_reader(source: Path) -> Iterator[Reader | LiveReader]:
             genesis = parse_genesis(head.genesis, f"The genesis in {store.path}")
         except InputError as error:
             raise LedgerError(str(error)) from None
-        if isinstance(genesis, LiveGenesis):
-            yield LiveReader(store, head, genesis)
-        else:
-            yield Reader(store, head, genesis)
+        reader = (
+            LiveReader(store, head, genesis)
+            if isinstance(genesis, LiveGenesis)
+            else Reader(store, head, genesis)
+        )
+        if not (isinstance(reader, Reader) and reader.closed):  # no entry follows a closing
+            store.require_wal()
+        yield reader

@@ -14,6 +14,7 @@ from edgefed_ledger.trades.finality import Finality
 from edgefed_protocol.log.genesis import Genesis, load_genesis
 from edgefed_protocol.log.records import LedgerError
 from ledger.rig import Rig
+from ledger.tampering import execute
 from paths import ROOT
 
 
@@ -147,6 +148,17 @@ def test_a_copy_without_its_wal_is_refused(rig, tmp_path, slots_before_restart):
                 audit_run(copy)
         shutil.copy(f"{rig.path}-wal", copy)
     assert audit_run(copy).slots == 6
+
+
+def test_a_copy_that_sqlite_made_or_that_has_its_closing_needs_no_wal(rig, tmp_path):
+    with rig.ledger() as ledger:
+        play(rig, ledger, range(10))
+        execute(rig.path, "VACUUM INTO ?", str(tmp_path / "snapshot.sqlite"))
+        ledger.close_books()
+        execute(rig.path, "PRAGMA wal_checkpoint")
+        shutil.copy(rig.path, tmp_path / "closed.sqlite")
+    audits = [audit_run(tmp_path / name) for name in ("snapshot.sqlite", "closed.sqlite")]
+    assert [(audit.slots, audit.whole) for audit in audits] == [(10, False), (10, True)]
 
 
 def test_a_ledger_with_no_entries_is_not_called_verified(rig):

@@ -17,6 +17,7 @@ from edgefed_protocol.log.records import FORMAT_VERSION, LedgerError
 Row = TypeVar("Row", bound=NamedTuple)
 
 _APPLICATION_ID = int.from_bytes(b"efed")
+_WAL_MODE_AT, _WAL_MODE = slice(18, 20), b"\2\2"  # in the header of an SQLite file
 _LOG_TABLES = (
     "CREATE TABLE genesis (data BLOB)",
     "CREATE TABLE head (checkpoint BLOB, accounts BLOB)",
@@ -62,9 +63,9 @@ def create_store(
         db.execute("INSERT INTO genesis VALUES (?)", [genesis])
         db.execute("INSERT INTO head VALUES (?, ?)", [checkpoint, accounts])
         image = bytearray(db.serialize())
-    # These two bytes of SQLite's header select WAL mode. Switching with a pragma would write a
-    # rollback journal, and a kill at that moment would leave a file that readers cannot open.
-    image[18:20] = b"\2\2"
+    # Switching to WAL mode with a pragma would write a rollback journal, and a kill at that moment
+    # would leave a file that readers cannot open.
+    image[_WAL_MODE_AT] = _WAL_MODE
     write_atomically(path, bytes(image))
 
 
@@ -82,8 +83,6 @@ class Store:
             self._db = _connect(path, "mode=rw") if writable else _connect_to_read(path)
             try:
                 self._check_format()
-                if not writable:
-                    self._check_wal()
             except BaseException:
                 self.close()
                 raise
@@ -105,6 +104,20 @@ class Store:
             # Lets the next write reuse the -wal file, which on a full disk could not grow.
             self._db.execute("PRAGMA wal_checkpoint(RESTART)")
             self._db.execute("DROP TABLE IF EXISTS in_use")
+
+    def require_wal(self) -> None:
+        """Refuse a main file that was parted from the -wal file that its writer was using."""
+        wal = _wal_of(self.path)
+        if not self.in_use or (wal.exists() and wal.stat().st_size):
+            return
+        with self.path.open("rb") as file:
+            if file.read(_WAL_MODE_AT.stop)[_WAL_MODE_AT] != _WAL_MODE:
+                return  # SQLite's own VACUUM INTO made it, from both files
+        raise LedgerError(
+            f"{self.path} is not the whole ledger. It was copied while its run was going, or "
+            f"after a crash, without {wal.name}, which holds the newest entries. Copy both "
+            "files, or copy the ledger again once the run has stopped."
+        )
 
     def head(self) -> Head:
         with self._reading(), self._db:
@@ -179,15 +192,6 @@ class Store:
         if tables - {_IN_USE} != set(_SCHEMAS[version]):
             raise LedgerError(f"{self.path} is damaged: its tables are not a ledger's.")
         self._version, self.in_use = version, _IN_USE in tables
-
-    def _check_wal(self) -> None:
-        wal = _wal_of(self.path)
-        if self.in_use and not (wal.exists() and wal.stat().st_size):
-            raise LedgerError(
-                f"{self.path} is not the whole ledger. It was copied while its run was going, or "
-                f"after a crash, without {wal.name}, which holds the newest entries. Copy both "
-                "files, or copy the ledger again once the run has stopped."
-            )
 
     @contextlib.contextmanager
     def _naming_write_errors(self) -> Iterator[None]:
