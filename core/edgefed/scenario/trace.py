@@ -1,12 +1,36 @@
 """The [trace] section of a scenario."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from edgefed.base.settings import Settings
+from edgefed.scenario.fields import fold_case
 
 Heading = str | Annotated[int, Field(ge=1)] | None
+
+Format = Literal["apache", "w3c", "squid", "oraclegeneral", "table"]
+
+_FORMAT_ALIASES = dict.fromkeys(["nginx", "common", "combined"], "apache")
+_FORMAT_ALIASES |= dict.fromkeys(["iis", "cloudfront"], "w3c") | {"csv": "table"}
+
+
+def _format_name(name: Any) -> Any:
+    return _FORMAT_ALIASES.get(fold_case(name), fold_case(name)) if isinstance(name, str) else name
+
+
+def _filters(given: Any, prefix: str = "") -> Any:
+    """Lists of text by heading. A nested key such as request.method arrives as nested sections."""
+    if not isinstance(given, dict):
+        return given
+    filters = {}
+    for key, values in given.items():
+        if isinstance(values, dict):
+            filters |= _filters(values, f"{prefix}{key}.")
+        else:
+            values = values if isinstance(values, list) else [values]
+            filters[f"{prefix}{key}"] = [str(value).strip() for value in values]
+    return filters
 
 
 class TraceColumns(Settings):
@@ -17,6 +41,7 @@ class TraceColumns(Settings):
     client: Heading = None
     node: Heading = None
     family: Heading = None
+    count: Heading = None
     size: Heading = None
     input_size: Heading = None
     cycles: Heading = None
@@ -32,6 +57,12 @@ class TraceColumns(Settings):
 
 class Trace(Settings):
     path: str | None = Field(None, min_length=1)
+    format: Annotated[Format | None, BeforeValidator(_format_name)] = None  # or by its signature
+    encoding: Annotated[Literal["utf-8", "latin-1"], BeforeValidator(fold_case)] = "utf-8"
+    skip_malformed: bool = False
+    filter: Annotated[
+        dict[str, Annotated[list[str], Field(min_length=1)]], BeforeValidator(_filters)
+    ] = Field(default_factory=dict)
     slot_requests: int = Field(175, ge=1, le=10**7)
     slot_s: float | None = Field(None, gt=0)  # cuts slots by time instead
     training_share: float = Field(0.6, gt=0, lt=1)
@@ -44,7 +75,7 @@ class Trace(Settings):
 
     @model_validator(mode="after")
     def _is_used(self) -> Self:
-        defaults = {name: field.default for name, field in Trace.model_fields.items()}
+        defaults = dict(Trace.model_construct())
         changed = [name for name, value in self if value != defaults[name]]
         if changed and self.path is None:
             raise ValueError(f"{changed[0]} is set, but there is no log. Set trace.path.")

@@ -9,7 +9,7 @@ import duckdb
 
 from edgefed.tables import spellings
 from edgefed.tables.columns import Column, fold
-from edgefed.tables.layouts import Layout
+from edgefed.tables.layouts import Layout, trimmed
 from edgefed.tables.spellings import BLANKS, ISO_TIME, PLAIN_NUMBER, Spelling
 
 _EXPECTED = {"number": "a number", "whole": "a whole number", "time": "a date or a number"}
@@ -47,29 +47,33 @@ class Parser:
 
     def _parses_plainly(self) -> bool:
         try:
-            self._parse(self._filled())
+            self._parse(self._rows())
         except duckdb.Error:
             return False
         return True
 
     def _load_raw(self) -> None:
         try:
-            self._database.execute(f"CREATE TABLE raw AS FROM {self._filled()}")
+            self._database.execute(f"CREATE TABLE raw AS FROM {self._rows()}")
         except duckdb.Error:
-            if self.layout.separator is None:
+            if not (tidied := self.layout.tidied(self._scratch)):
                 raise
-            self.layout = self.layout.tidied(self._scratch)
+            self.layout = tidied
             self._find_days()  # there was no example to go by
-            self._database.execute(f"CREATE TABLE raw AS FROM {self._filled()}")
+            self._database.execute(f"CREATE TABLE raw AS FROM {self._rows()}")
 
     def _parse(self, source: str) -> None:
         # In two steps, as DuckDB would otherwise parse a cell again for each check of it.
         values: list[str] = []
-        checked = []
+        checked = ["dropped"]
         for column in self._columns:
             name = f'"{column.name}"'
+            position = self._positions[column.name]
+            if self.layout.types[position].endswith("[]"):
+                checked.append(f"c{position}::VARCHAR[] AS {name}")
+                continue
             if column.kind == "text":
-                checked.append(f"nullif({_trimmed(self._cell(column))}, '') AS {name}")
+                checked.append(f"nullif({trimmed(self._cell(column))}, '') AS {name}")
                 continue
             value = f"parsed_{len(values)}"
             values.append(f"{self._value(column, self.spellings[column.name])} AS {value}")
@@ -81,14 +85,11 @@ class Parser:
         query = f"CREATE TABLE cells AS SELECT {', '.join(checked)} FROM ({parsed})"
         [(self.rows,)] = self._database.execute(query).fetchall()
 
-    def _filled(self) -> str:
-        """The file without its empty rows."""
-        if self.layout.separator is None:
-            return self.layout.scan
-        cells = " ".join(
-            f"WHEN {_trimmed(f'c{i}')} <> '' THEN true" for i in range(len(self.layout.types))
-        )
-        return f"(FROM {self.layout.scan} WHERE CASE {cells} ELSE false END)"
+    def _rows(self) -> str:
+        """The scan, with the index of the first drop that applies to each row."""
+        cases = [f"WHEN {drop.condition} THEN {i}" for i, drop in enumerate(self.layout.drops)]
+        dropped = f"CASE {' '.join(cases)} END" if cases else "NULL"
+        return f"(SELECT *, {dropped}::SMALLINT AS dropped FROM {self.layout.scan})"
 
     def _cell(self, column: Column) -> str:
         """The column as text."""
@@ -106,7 +107,7 @@ class Parser:
                 self.day_positions[column.name] = headings.index("date")
 
     def _written(self, column: Column) -> str:
-        return f"trim({self._cell(column)}) NOT IN {BLANKS}"
+        return f"dropped IS NULL AND trim({self._cell(column)}) NOT IN {BLANKS}"
 
     def _value(self, column: Column, spelling: Spelling) -> str:
         position = self._positions[column.name]
@@ -122,7 +123,7 @@ class Parser:
         return f"isfinite({value})" + f" AND {value} = floor({value})" * (column.kind == "whole")
 
     def _example(self, column: Column) -> str:
-        query = f"SELECT {self._cell(column)} FROM {self.layout.scan} WHERE {self._written(column)}"
+        query = f"SELECT {self._cell(column)} FROM {self._rows()} WHERE {self._written(column)}"
         try:
             row = self._database.execute(f"{query} LIMIT 1").fetchone()
         except duckdb.Error:
@@ -182,17 +183,14 @@ class Parser:
         gap, fix = f"{one.of(cell)} - {other.of(cell)}", "Write numbers as in 1234.5."
         harmless = "0"
         if one not in numbers:  # only the intervals between times matter
-            harmless = f"(SELECT arg_min({gap}, rowid) FROM raw)"
+            harmless = f"(SELECT arg_min({gap}, rowid) FROM raw WHERE dropped IS NULL)"
             fix = "Write dates as in 2024-01-31, or give their time_format."
-        if row := self._first(f"rowid, {cell}", f"abs({gap} - {harmless}) > 1e-6"):
+        if row := self._first(
+            f"rowid, {cell}", f"dropped IS NULL AND abs({gap} - {harmless}) > 1e-6"
+        ):
             raise self.layout.error(
                 row[0],
                 f"'{heading}' is {row[1]!r:.80}, which is ambiguous: the column could hold "
                 f"{one.name} or {other.name}. {fix}",
             )
         return one._replace(name="numbers" if one in numbers else "dates")
-
-
-def _trimmed(cell: str) -> str:
-    # trim() is several times slower than looking for something to trim.
-    return f"CASE WHEN {cell} LIKE ' %' OR {cell} LIKE '% ' THEN trim({cell}) ELSE {cell} END"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from edgefed.tables.layouts import literal
+from edgefed.tables.files import literal
 
 # What logs and spreadsheets put in a cell that has no number or time.
 BLANKS = "('', '-', 'NA', 'N/A', 'n/a', '#N/A', 'NULL', 'null', 'None', 'NaN', 'nan')"

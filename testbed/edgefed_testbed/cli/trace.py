@@ -46,6 +46,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if facts["duration_s"] is not None:
         requests += f" over {timedelta(seconds=round(min(facts['duration_s'], 1e13)))}"
     yield "Requests", requests
+    for reason, rows in facts["dropped_rows"].items():
+        yield "", f"{rows:,} rows left out: {reason}"
     if facts["unsorted_rows"]:
         yield "", f"{facts['unsorted_rows']:,} earlier than the row above: sorted by time"
 
@@ -62,6 +64,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for rank, entry in enumerate(facts["most_requested"]):
         yield "" if rank else "Most requested", f"{entry['object']:.60} ({entry['requests']:,})"
 
+    if facts["families"] > 1:
+        yield "Families", f"{facts['families']:,}"
     yield "Clients", f"{facts['clients']:,}" if facts["clients"] else "not given"
     if by_node := facts["requests_by_node"]:
         how = "by client" if facts["clients"] else "at random"

@@ -207,6 +207,13 @@ def test_a_saved_world_resolves_alike_and_holds_only_its_nodes_part(world_of, tm
         ([{"object": "a", "size": -1}], {}, "line 2: 'size' is -1"),
         ([{"object": "a", "node": f"n{i}"} for i in range(20)], {}, "needs 20 nodes"),
         ([{"object": "a"}], {"trace__columns__size": "byts"}, "no column 'byts'"),
+        ([{"object": "a"}], {"trace__time_unit_s": 2}, "time_unit_s has no effect"),
+        ([{"object": "a"}], {"trace__skip_malformed": True}, "skip_malformed has no effect"),
+        ([{"object": "a", "size": 1}] * 20, {"tasks__result_bits": [1, 2]}, "bits has no effect"),
+        ([{"object": "a", "host": "shop"}], {}, "may name the server"),
+        ([{"object": "a", "count": -1}], {}, "line 2: 'count' is -1"),
+        ([{"object": "a", "op": "PUT"}], {"trace__filter__op": "GET"}, "in 1, 'op' is not GET"),
+        ([{"object": "a", "op": "PUT"}], {"trace__filter__ops": "GET"}, "Did you mean 'op'"),
         ([{"object": "a"}], {"trace__path": None}, "no log. Set trace.path"),
     ],
 )

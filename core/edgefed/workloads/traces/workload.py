@@ -9,6 +9,7 @@ from edgefed.base.errors import InputError
 from edgefed.base.seeds import generator
 from edgefed.scenario import Scenario
 from edgefed.scenario.limits import MAX_SLOTS
+from edgefed.scenario.tasks import Tasks
 from edgefed.scenario.trace import Trace
 from edgefed.workloads.changes import Stream
 from edgefed.workloads.streams import split_by_node
@@ -17,6 +18,8 @@ from edgefed.workloads.traces.numbering import UNKNOWN
 from edgefed.world import DemandTraits, World
 from edgefed.world.catalogue import Catalogue, draw_catalogue
 from edgefed.world.demand import to_uniform
+
+_DRAWN_FROM = {"size": "result_bits", "input_size": "input_bits", "cycles": "cycles_per_bit"}
 
 
 def log_world(scenario: Scenario, positions_m: np.ndarray, site_names: Sequence[str]) -> World:
@@ -29,6 +32,7 @@ def log_world(scenario: Scenario, positions_m: np.ndarray, site_names: Sequence[
             f"The {log.requests:,} requests of {log.path} fill one slot, but training and "
             f"evaluation each need one. Lower trace.slot_{'s' if trace.slot_s else 'requests'}."
         )
+    _refuse_ignored_ranges(log, scenario)
     window = range(trace.training_slots(slots))
     resolved = scenario.resolved(
         {
@@ -103,6 +107,16 @@ def size_objects(log: Log, scenario: Scenario) -> Catalogue:
     input_bits = logged_or("input_size", drawn.input_bits)
     cycles = logged_or("cycles", input_bits * (drawn.cycles / drawn.input_bits))
     return Catalogue(input_bits, cycles, logged_or("size", drawn.result_bits))
+
+
+def _refuse_ignored_ranges(log: Log, scenario: Scenario) -> None:
+    for column, key in _DRAWN_FROM.items():
+        is_logged = np.isfinite(log.sizes.get(column, np.nan)).all()
+        if is_logged and getattr(scenario.tasks, key) != Tasks.model_fields[key].default:
+            raise InputError(
+                f"tasks.{key} has no effect, because {log.path} gives every object's {column}. "
+                f'Leave it out, or set trace.columns.{column} = "" to draw them.'
+            )
 
 
 def _named_nodes(log: Log, names: list[str], nodes: int, site_names: Sequence[str]) -> np.ndarray:
