@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from edgefed.access.multitask.offloading import Devices
 from edgefed.base.errors import InputError
 from edgefed.base.settings import canonical_keys, read_text, suggest, validate
 from edgefed.scenario.access import LARGEST, MAX_DEVICES, SMALLEST, Constants
-from edgefed.tables.columns import Column
+from edgefed.tables.columns import Column, fold
 
 DeviceSource = str | os.PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[str, Any]
 
@@ -23,7 +24,8 @@ MAX_JSON_BYTES = 1 << 28
 
 COLUMNS = (
     Column("group", "text", ["group_id", "instance", "instance_id"]),
-    *(Column(name, "number", required=name != "beta") for name in Devices._fields),
+    *(Column(name, "number", required=name != "beta") for name in Devices._fields[:-1]),
+    Column("deadline_s", "limit"),
 )
 _KNOWN = {name for column in COLUMNS for name in (column.name, *column.aliases)}
 _LEAST = np.array([0 if name in ("h", "alpha", "beta") else SMALLEST for name in Devices._fields])
@@ -131,7 +133,7 @@ def _columns_of(rows: Sequence[Any], source: str) -> dict[str, list[Any]]:
 def _parsed(given: Mapping[str, Any], source: str) -> dict[str, np.ndarray]:
     """The columns as the table reader gives them: numbers are floats, and NaN where absent."""
     columns: dict[str, np.ndarray] = {}
-    for name, kind, aliases, required in COLUMNS:
+    for name, kind, aliases, required, *_ in COLUMNS:
         key = next((key for key in (name, *aliases) if key in given), None)
         if key is None and required:
             hint = suggest(name, given.keys() - _KNOWN).replace("Did you mean", "Is it")
@@ -140,12 +142,12 @@ def _parsed(given: Mapping[str, Any], source: str) -> dict[str, np.ndarray]:
             continue
         values = given[key]
         stored_as = getattr(values, "dtype", np.dtype(object)).kind
-        if stored_as in "iu" or (stored_as == "f" and kind == "number"):
-            columns[name] = np.asarray(values, float if kind == "number" else None)
+        if stored_as in "iu" or (stored_as == "f" and kind != "text"):
+            columns[name] = np.asarray(values, float if kind != "text" else None)
         elif isinstance(values, list | tuple) or np.ndim(values) == 1:
-            convert = _number if kind == "number" else _label
+            convert = _number if kind != "text" else _label
             cells = [convert(value, name, source, row) for row, value in enumerate(values)]
-            columns[name] = np.array(cells, float if kind == "number" else object)
+            columns[name] = np.array(cells, float if kind != "text" else object)
         if name not in columns or columns[name].ndim != 1 or not columns[name].size:
             raise InputError(f"{source}: '{name}' must be a list with a value for each device.")
     if len({len(column) for column in columns.values()}) > 1:
@@ -177,6 +179,9 @@ def _checked(
         group, names = _numbered(columns["group"].tolist(), source, locate)
     derived = "beta" not in columns
     columns.setdefault("beta", 1 - columns["alpha"])
+    columns["deadline_s"] = _deadlines(
+        columns.get("deadline_s", np.full(len(group), np.nan)), source, unused
+    )
     values = np.array([columns[name] for name in Devices._fields])
     table = DeviceTable(Devices(*values), group, names, source, locate, unused)
 
@@ -195,6 +200,18 @@ def _checked(
             "Split it, by giving each device a 'group'."
         )
     return table
+
+
+def _deadlines(given_s: np.ndarray, source: str, unused: list[str]) -> np.ndarray:
+    """A device with no deadline gets the largest allowed, which no task can miss."""
+    if np.isnan(given_s).any():
+        for key in unused:
+            if "deadline" in fold(key) or get_close_matches(fold(key), ["deadlines"], cutoff=0.75):
+                raise InputError(
+                    f"{source}: {key!r:.80} would be ignored, which leaves devices with no "
+                    "deadline. Name it deadline_s, in seconds, or remove it."
+                )
+    return np.where(np.isnan(given_s) | (given_s == np.inf), LARGEST, given_s)
 
 
 def _numbered(

@@ -23,7 +23,7 @@ def _filters(given: Any, prefix: str = "") -> Any:
     """Lists of text by heading. A nested key such as request.method arrives as nested sections."""
     if not isinstance(given, dict):
         return given
-    filters = {}
+    filters: dict[str, list[str]] = {}
     for key, values in given.items():
         if isinstance(values, dict):
             filters |= _filters(values, f"{prefix}{key}.")

@@ -15,7 +15,7 @@ ColumnMapping = Mapping[str, str | int]
 
 class Column(NamedTuple):
     name: str
-    kind: Literal["text", "number", "whole", "time"]
+    kind: Literal["text", "number", "limit", "whole", "time"]  # a limit may be infinite
     aliases: Sequence[str] = ()  # other usual headings; case, spaces and punctuation are ignored
     required: bool = False  # must exist and have a value in every row
     may_be_list: bool = False

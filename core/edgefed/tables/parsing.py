@@ -12,7 +12,12 @@ from edgefed.tables.columns import Column, fold
 from edgefed.tables.layouts import Layout, trimmed
 from edgefed.tables.spellings import BLANKS, ISO_TIME, PLAIN_NUMBER, Spelling
 
-_EXPECTED = {"number": "a number", "whole": "a whole number", "time": "a date or a number"}
+_EXPECTED = {
+    "number": "a number",
+    "limit": "a number",
+    "whole": "a whole number",
+    "time": "a date or a number",
+}
 _CLOCK = r"^\s*\d\d?:"
 
 
@@ -120,6 +125,8 @@ class Parser:
 
     @staticmethod
     def _sound(column: Column, value: str) -> str:
+        if column.kind == "limit":
+            return f"NOT isnan({value})"
         return f"isfinite({value})" + f" AND {value} = floor({value})" * (column.kind == "whole")
 
     def _example(self, column: Column) -> str:
@@ -186,7 +193,8 @@ class Parser:
             harmless = f"(SELECT arg_min({gap}, rowid) FROM raw WHERE dropped IS NULL)"
             fix = "Write dates as in 2024-01-31, or give their time_format."
         if row := self._first(
-            f"rowid, {cell}", f"dropped IS NULL AND abs({gap} - {harmless}) > 1e-6"
+            f"rowid, {cell}",
+            f"dropped IS NULL AND isfinite({gap}) AND abs({gap} - {harmless}) > 1e-6",
         ):
             raise self.layout.error(
                 row[0],

@@ -67,7 +67,7 @@ def given_time(strptime_format: str) -> Spelling:
 
 def _number(name: str, decimal: str, groups: str) -> Spelling:
     whole = rf"(\d*|[1-9]\d{{0,2}}([{groups}]\d{{3}})+)"
-    pattern = literal(rf"[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?")
+    pattern = literal(rf"[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?|(?i:inf)")
     cell = "replace(trim({}), '\u2212', '-')"
     digits = f"translate({cell}, {literal(decimal + groups)}, '.')"
     return Spelling(

@@ -98,8 +98,8 @@ def draw_families(options: IotOptions, nodes: int, rng: np.random.Generator) -> 
     # With a tiny alpha and few families, a node's interests may all round to zero.
     preference = popularity * np.maximum(interest, 1e-200)
     life, period, volume, repeats = (
-        np.exp(rng.uniform(*np.log(bounds), count))
-        for bounds in (options.life_slots, options.period_slots, options.volume, options.repeats)
+        np.exp(rng.uniform(np.log(low), np.log(high), count))
+        for low, high in (options.life_slots, options.period_slots, options.volume, options.repeats)
     )
     return Families(
         preference / preference.sum(axis=1, keepdims=True),
@@ -125,12 +125,12 @@ def draw_tasks(
     later, wait_slots = _later_requests(families, family, rng)
     stays = rng.random(len(later)) < options.same_node_chance
     slot = np.concatenate([first_slot, first_slot[later] + wait_slots])
-    node = np.concatenate(
+    asked_at = np.concatenate(
         [home, np.where(stays, home[later], rng.integers(nodes, size=len(later)))]
     )
     task = np.concatenate([np.arange(len(family)), later])
     arrival = rng.permutation(len(task))  # the order within a slot
-    return slot[arrival], node[arrival], task[arrival], family[task[arrival]]
+    return slot[arrival], asked_at[arrival], task[arrival], family[task[arrival]]
 
 
 def _later_requests(

@@ -204,3 +204,28 @@ def test_branch_and_bound_says_how_to_install_its_library(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyscipopt", None)
     with pytest.raises(InputError, match=r"edgefed\[scip\]"):
         solve([DEVICE], method="scip")
+
+
+@pytest.mark.parametrize("method", ["exact", "learned", "scip"])
+def test_devices_need_no_deadline(tmp_path, method):
+    if method == "scip":
+        pytest.importorskip("pyscipopt")
+    columns = as_columns(sample_devices(np.random.default_rng(0), 6, 4))
+    expected = solve(columns | {"deadline_s": np.full(24, 1e4)}).cost
+    del columns["deadline_s"]
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    written = [row | {"deadline_s": ("", "inf")[i % 2]} for i, row in enumerate(rows)]
+    for devices in [
+        columns,
+        columns | {"deadline_s": np.full(24, np.inf)},
+        write_table(tmp_path / "commas.csv", written),
+        write_table(tmp_path / "semicolons.csv", written, ";"),
+    ]:
+        assert solve(devices, method=method).cost == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("key", ["deadline", "Deadline (ms)", "dedline_s"])
+def test_a_misspelt_deadline_is_not_taken_for_none(key):
+    device = {name: value for name, value in DEVICE.items() if name != "deadline_s"}
+    with pytest.raises(InputError, match="Name it deadline_s"):
+        solve([DEVICE, device | {key: 1}])
