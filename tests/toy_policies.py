@@ -59,9 +59,9 @@ class Scripted(Counting):
 _finish = Node.finish
 
 
-def _finish_as_scripted(node):
-    update = _finish(node)
-    if node.subarea.site.training:
+def _finish_as_scripted(node, send_weights):
+    update = _finish(node, send_weights)
+    if send_weights:
         update.contribution = Scripted.CONTRIBUTIONS[node.policy.round - 1][node.index]
         if node.policy.round == 5 and node.index < 2:
             update.weights["value"] = [np.ones(3), np.full(20, np.nan)][node.index]

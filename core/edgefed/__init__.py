@@ -15,7 +15,12 @@ if TYPE_CHECKING:
     from edgefed.base.model import save_model as save_model
     from edgefed.base.settings import Settings as Settings
     from edgefed.contracts import Contract as Contract
+    from edgefed.federation.aggregation import Aggregate as Aggregate
     from edgefed.federation.aggregation import Aggregation as Aggregation
+    from edgefed.federation.aggregation import Assignment as Assignment
+    from edgefed.federation.aggregation import RoundStart as RoundStart
+    from edgefed.market.messages import OUTCOME_NAMES as OUTCOME_NAMES
+    from edgefed.node.behaviours import Behaviour as Behaviour
     from edgefed.node.update import Update as Update
     from edgefed.policies.interface import Action as Action
     from edgefed.policies.interface import Nearby as Nearby
@@ -28,29 +33,42 @@ if TYPE_CHECKING:
     from edgefed.runs.inline import simulate as simulate
     from edgefed.scenario import Scenario as Scenario
     from edgefed.scenario import load_scenario as load_scenario
+    from edgefed.workloads.interface import Requests as Requests
+    from edgefed.workloads.interface import Workload as Workload
+    from edgefed_testbed.api import compare as compare
+    from edgefed_testbed.api import run as run
 
 _MODULES = {
-    "Solution": "access.solver",
-    "solve": "access.solver",
-    "Aggregation": "federation.aggregation",
-    "Contract": "contracts",
-    "InputError": "base.errors",
-    "RunError": "base.errors",
-    "Outcome": "runs.inline",
-    "simulate": "runs.inline",
-    "load_model": "base.model",
-    "save_model": "base.model",
-    "Update": "node.update",
-    "estimated_split": "policies.split",
-    "Action": "policies.interface",
-    "Nearby": "policies.interface",
-    "Policy": "policies.interface",
-    "Result": "policies.interface",
-    "Site": "policies.interface",
-    "View": "policies.interface",
-    "Scenario": "scenario",
-    "load_scenario": "scenario",
-    "Settings": "base.settings",
+    "run": "edgefed_testbed.api",
+    "compare": "edgefed_testbed.api",
+    "Aggregate": "edgefed.federation.aggregation",
+    "Assignment": "edgefed.federation.aggregation",
+    "RoundStart": "edgefed.federation.aggregation",
+    "Behaviour": "edgefed.node.behaviours",
+    "Workload": "edgefed.workloads.interface",
+    "Requests": "edgefed.workloads.interface",
+    "OUTCOME_NAMES": "edgefed.market.messages",
+    "Solution": "edgefed.access.solver",
+    "solve": "edgefed.access.solver",
+    "Aggregation": "edgefed.federation.aggregation",
+    "Contract": "edgefed.contracts",
+    "InputError": "edgefed.base.errors",
+    "RunError": "edgefed.base.errors",
+    "Outcome": "edgefed.runs.inline",
+    "simulate": "edgefed.runs.inline",
+    "load_model": "edgefed.base.model",
+    "save_model": "edgefed.base.model",
+    "Update": "edgefed.node.update",
+    "estimated_split": "edgefed.policies.split",
+    "Action": "edgefed.policies.interface",
+    "Nearby": "edgefed.policies.interface",
+    "Policy": "edgefed.policies.interface",
+    "Result": "edgefed.policies.interface",
+    "Site": "edgefed.policies.interface",
+    "View": "edgefed.policies.interface",
+    "Scenario": "edgefed.scenario",
+    "load_scenario": "edgefed.scenario",
+    "Settings": "edgefed.base.settings",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
@@ -60,7 +78,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module 'edgefed' has no attribute '{name}'")
-        globals()[name] = getattr(importlib.import_module(f"edgefed.{_MODULES[name]}"), name)
+        globals()[name] = getattr(importlib.import_module(_MODULES[name]), name)
         return globals()[name]
 
     def __dir__() -> list[str]:

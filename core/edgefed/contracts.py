@@ -8,10 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from edgefed.base.errors import InputError
+from edgefed.base.guard import blame, is_built_in, read_only
 from edgefed.base.plugins import PluginKind, load_class
 
 MICRO = 10**6  # micro-credits in a credit
 FULL_Q = 1000  # q of a seller that was asked for nothing else
+MAX_PRICE = 10**11  # micro-credits: ten million such trades still fit 64-bit money
 _FACTOR_ONE = 10**9
 _INT64_MAX = 2**63 - 1
 
@@ -75,11 +77,48 @@ class FlatContract(PaperContract):
         return _FACTOR_ONE
 
 
+class _Checked(Contract):
+    """A user's contract, which is shown copies and whose prices are checked."""
+
+    def __init__(self, own: Contract) -> None:
+        super().__init__(own.share_credits_per_bit, own.compute_credits_per_cycle)
+        self._own, self._kind = own, type(own).__name__
+        if not (isinstance(getattr(own, "name", None), str) and type(own.version) is int):
+            raise InputError(
+                f"Give the contract {self._kind} a `name` in text and a whole `version`."
+            )
+        vars(self).update(name=own.name, version=own.version)
+
+    def share_price(self, result_bits: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return self._ask("share_price", result_bits, q)
+
+    def compute_price(self, cycles: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return self._ask("compute_price", cycles, q)
+
+    def _ask(self, method: str, size: np.ndarray, q: np.ndarray) -> np.ndarray:
+        with blame("contract", type(self._own)):
+            prices = np.asarray(getattr(self._own, method)(read_only(size), read_only(q)))
+        if prices.shape != size.shape or (prices.size and prices.dtype.kind not in "iu"):
+            raise InputError(
+                f"The contract {self._kind} must give one int64 price a trade, but its {method} "
+                f"gave {prices.dtype} of shape {prices.shape} for {len(size)} trades."
+            )
+        if len(wrong := np.flatnonzero((prices < 0) | (prices > MAX_PRICE))):
+            at = wrong[0]
+            raise InputError(
+                f"The contract {self._kind} gave a {method} of {prices[at]:,} micro-credits for "
+                f"size {size[at]:,} and q {q[at]}. Keep prices from 0 to {MAX_PRICE:,}."
+            )
+        return prices.astype(np.int64)
+
+
 def load_contract(
     name: str, share_credits_per_bit: float, compute_credits_per_cycle: float
 ) -> Contract:
-    contract = load_class(PluginKind.CONTRACT, name, BUILT_IN, Contract)
-    return contract(share_credits_per_bit, compute_credits_per_cycle)
+    kind = load_class(PluginKind.CONTRACT, name, BUILT_IN, Contract)
+    with blame("contract", kind):
+        contract = kind(share_credits_per_bit, compute_credits_per_cycle)
+    return contract if is_built_in(kind) else _Checked(contract)
 
 
 def _micro_rate(credits_per_unit: float) -> tuple[int, int, int]:

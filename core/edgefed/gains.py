@@ -1,10 +1,12 @@
-"""Whether trading pays: each node's cost and income against what it would cost to stand alone."""
+"""Whether trading pays, against standing alone, and whether cheating does, against honesty."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from edgefed.base.storage import Arrays
+from edgefed.node.behaviours import Behaviour, load_behaviour
 from edgefed.runs.inline import for_policy, simulate
 from edgefed.world import World
 
@@ -19,10 +21,32 @@ def alone_costs(world: World, model: Arrays) -> dict[int, float]:
     outcomes = [simulate(alone, model)]
     if world.scenario.policy != "greedy":
         outcomes.append(simulate(for_policy(alone, "greedy")))
-    return {
-        node: min(outcome.summary["nodes"][node]["cost"] for outcome in outcomes)
-        for node in range(world.nodes)
-    }
+    costs: dict[int, float] = {}
+    for row in (row for outcome in outcomes for row in outcome.summary["nodes"]):
+        costs[row["node"]] = min(row["cost"], costs.get(row["node"], math.inf))
+    return costs
+
+
+def honest_profits(world: World, model: Arrays) -> dict[int, float]:
+    """Each node's income less its cost per slot, in the same run with no behaviours.
+
+    It is empty if there are none. The run is trained again only if one of them alters updates.
+    """
+    scenario = world.scenario
+    kinds = [load_behaviour(name) for own in scenario.nodes.values() for name in own.behaviour]
+    if not kinds:
+        return {}
+    keys = [f"nodes.{node}.behaviour" for node in scenario.nodes]
+    honest = scenario.changed({key: [] for key in keys} | {f"{key}_options": {} for key in keys})
+    trains_again = any(kind.report is not Behaviour.report for kind in kinds)
+    summary = simulate(replace(world, scenario=honest), None if trains_again else model).summary
+    return {row["node"]: row["profit"] for row in summary["nodes"]}
+
+
+def deviation_gains(summary: Mapping[str, Any], honest: Mapping[int, float]) -> dict[int, float]:
+    """What each node gained per slot, or lost, by the behaviours of the run."""
+    rows = summary["nodes"] if honest else []
+    return {row["node"]: row["profit"] - honest[row["node"]] for row in rows}
 
 
 def gains_from(summary: Mapping[str, Any], alone: Mapping[int, float]) -> list[dict[str, Any]]:
@@ -40,4 +64,9 @@ def gains_from(summary: Mapping[str, Any], alone: Mapping[int, float]) -> list[d
 
 
 def net_gains(world: World, summary: Mapping[str, Any], model: Arrays) -> list[dict[str, Any]]:
-    return gains_from(summary, alone_costs(world, model))
+    rows = gains_from(summary, alone_costs(world, model))
+    for row, gain in zip(
+        rows, deviation_gains(summary, honest_profits(world, model)).values(), strict=False
+    ):
+        row["deviation_gain"] = gain
+    return rows

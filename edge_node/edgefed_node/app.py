@@ -9,6 +9,7 @@ from edgefed_node.edge import Edge
 from edgefed_node.resident import attend
 from edgefed_protocol.flower.app_status import reporting
 from edgefed_protocol.flower.messages import stand_alone
+from edgefed_protocol.flower.rounds import WITNESS
 from edgefed_protocol.identity.member import Member
 
 app = ClientApp()
@@ -23,6 +24,11 @@ def _edge() -> Edge:
 def play(message: Message, context: Context) -> Message:
     """A round of training or the evaluation: the invitation says which."""
     return _edge().play(message)
+
+
+@app.query(WITNESS)
+def witness(message: Message, context: Context) -> Message:
+    return _edge().witness(message)
 
 
 @app.query()

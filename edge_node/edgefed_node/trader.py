@@ -23,7 +23,7 @@ class Trader:
     def __init__(self, member: Member, cloud: CloudStub, endorser: Endorser) -> None:
         self._world, self._cloud, self._endorser = member.world, cloud, endorser
         kept = member.run.checkpoints(member.keys.name)
-        self._witness = Witness(kept, member.genesis, member.keys)
+        self.witness = Witness(kept, member.genesis, member.keys)
         self.usage: dict[str, float] = {}  # of the latest round
 
     def trade(self, node: Node, round_: Round, attempt: int) -> str:
@@ -31,7 +31,7 @@ class Trader:
         self.usage = dict.fromkeys(("wait_s", "comm_s", "bytes_sent"), 0)
         sizes = self._world.nodes, round_.replicas, self._world.catalogue.kinds
         hello = Hello(
-            version=VERSION, attempt=attempt, round=round_.number, witnessed_size=self._witness.size
+            version=VERSION, attempt=attempt, round=round_.number, witnessed_size=self.witness.size
         )
         message = FromNode(hello=hello)
         with Stream(self._cloud.Trade) as stream:
@@ -43,13 +43,15 @@ class Trader:
                     fill = decode_fill(answer, order, *sizes)
                 except ValueError as error:
                     raise LeftOut(f"the broker sent a malformed fill: {error}") from error
-                run_slot = round_.slots_before_phase + slot
-                message = FromNode(
-                    endorsement=self._endorser.endorse(attempt, run_slot, order, fill)
-                )
+                message = FromNode()
+                if (objections := node.vote(fill)) is not None:
+                    run_slot = round_.slots_before_phase + slot
+                    message.endorsement = self._endorser.sign(
+                        attempt, run_slot, fill.trades, objections
+                    )
                 node.settle(fill)
             answer = self._ask(stream, message)
-            cosignature = self._witness.cosign(answer.checkpoint, answer.consistency_proof)
+            cosignature = self.witness.cosign(answer.checkpoint, answer.consistency_proof)
             ticket = self._ask(stream, FromNode(cosignature=cosignature)).ticket
             # Hanging up first could fail the cloud's last write.
             stream.finish()

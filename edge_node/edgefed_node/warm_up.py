@@ -17,12 +17,14 @@ def warm_up(world: World, index: int, phase: Phase, endorser: Endorser | None = 
     round_ = schedule_round(world.scenario, 1 if training else world.scenario.training.rounds + 1)
     [node] = open_nodes(world, round_, [index])
     exchange, kinds = Exchange(world, round_.replicas), world.catalogue.kinds
-    node.begin(round_._replace(first_measured_slot=0), {})
+    node.begin(round_, {})
+    exchange.begin(round_)
     for slot in round_.slots if round_.phase == "train" else round_.slots[:2]:
         order = decode_order(node.order(slot).tobytes(), round_.replicas, kinds)
-        message = encode_fill(exchange.clear(slot, {index: order})[1][index])
-        fill = decode_fill(message, order, world.nodes, round_.replicas, kinds)
+        clearing, fills = exchange.clear(slot, {index: order})
+        exchange.record(slot, clearing)
+        fill = decode_fill(encode_fill(fills[index]), order, world.nodes, round_.replicas, kinds)
         if endorser:
             endorser.endorse(0, slot, order, fill._replace(trades=np.zeros(1, TRADE)))
         node.settle(fill)
-    node.finish()
+    node.finish(send_weights=False)

@@ -28,7 +28,6 @@ class Barrier:
     ) -> None:
         self.streams = streams
         self._deadline_s, self._quorum, self._on_leaving = deadline_s, quorum, on_leaving
-        self._heard_s: dict[int, float] = {}
 
     async def exchange(self, answers: Mapping[int, ToNode]) -> dict[int, FromNode]:
         """Send each node its answer, if it has one, and wait for the next message of all."""
@@ -72,10 +71,8 @@ class Barrier:
     async def _turn(self, stream: NodeStream, answer: ToNode | None) -> FromNode:
         if answer is not None:
             await stream.send(self._stamped(stream, answer))
-        message = await stream.receive()
-        self._heard_s[stream.node] = time.perf_counter()
-        return message
+        return await stream.receive()
 
     def _stamped(self, stream: NodeStream, answer: ToNode) -> ToNode:
-        answer.held_s = time.perf_counter() - self._heard_s[stream.node]
+        answer.held_s = time.perf_counter() - stream.heard_s
         return answer

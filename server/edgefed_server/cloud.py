@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Collection
 
 import uvloop
 from flwr.serverapp import Grid
@@ -9,9 +10,8 @@ from flwr.serverapp import Grid
 from edgefed.base.errors import RunError
 from edgefed.base.model import load_model
 from edgefed.federation.federation import Federation
-from edgefed.node.update import Update
-from edgefed.scenario.schedule import Round
-from edgefed_protocol.flower.rounds import Invitation, invitation_message
+from edgefed.scenario.schedule import Round, scheduled_nodes
+from edgefed_protocol.flower.rounds import Invitation, invitation_message, witness_message
 from edgefed_protocol.identity.keys import node_name
 from edgefed_protocol.identity.member import Member
 from edgefed_protocol.ledger_client import LedgerClient
@@ -38,6 +38,7 @@ class Cloud:
         self._member, self._superlink = member, superlink
         self._scenario, self._run = member.world.scenario, member.run
         self._evaluations = 0
+        self._missing: dict[int, str] = {}  # nodes that have not been back since they were left out
 
     def serve(self) -> None:
         if not self._run.played:
@@ -74,79 +75,117 @@ class Cloud:
             await self._ledger.close()
 
     async def _play_rounds(self) -> None:
+        wait_s = self._scenario.runtime.wait_s
         first_failure_s: dict[int, float] = {}
-        while True:
-            federation = self._restore()
-            await self._broker.open_attempt(federation.next_round)
+        while not (federation := await self._go_back_to_checkpoint()).finished:
             try:
                 await self._play_round(federation, wait_for_all=True)
                 while not federation.finished:
                     await self._play_round(federation, federation.next_round.phase == "evaluate")
-                return self._run.finish(federation)
+                break
             except RoundAbandoned as error:
-                number, now_s = federation.next_round.number, time.monotonic()
-                self._run.add_event("round abandoned", round=number, cause=str(error))
+                round_, now_s = federation.next_round, time.monotonic()
+                self._run.add_event("round abandoned", round=round_.number, cause=str(error))
                 if isinstance(error, EvaluationIncomplete):
-                    first_failure_s.pop(number, None)
-                elif (
-                    now_s - first_failure_s.setdefault(number, now_s)
-                    > self._scenario.runtime.wait_s
-                ):
-                    raise self._no_quorum(set(self._broker.last_present)) from error
+                    first_failure_s.pop(round_.number, None)
+                elif now_s - first_failure_s.setdefault(round_.number, now_s) > wait_s:
+                    raise self._no_quorum(round_) from error
                 await asyncio.sleep(RETRY_PAUSE_S)
+        await self._close_books()
+        self._run.finish(federation)
 
     async def _play_round(self, federation: Federation, wait_for_all: bool) -> None:
-        round_, runtime, quorum = (
-            federation.next_round,
-            self._scenario.runtime,
-            self._scenario.quorum,
-        )
-        everyone = set(range(self._scenario.network.nodes))
-        count = len(everyone) if wait_for_all else quorum
-        nodes = await self._courier.wait_for_nodes(everyone, count, runtime.wait_s)
-        if len(nodes) < quorum:
-            raise self._no_quorum(nodes)
-
-        invitation = Invitation(round_.number, self._broker.attempt, self._accepted_rounds)
-        messages = {node: invitation_message(node, invitation, federation.model) for node in nodes}
+        round_, broker = federation.next_round, self._broker
+        nodes = await self._gather(round_, wait_for_all)
+        messages = {
+            node: invitation_message(
+                node, Invitation(round_.number, broker.attempt, self._accepted_rounds[node]), brief
+            )
+            for node, brief in federation.start_round(nodes).items()
+        }
         async with Invitations(self._courier, messages) as invitations:
-            tickets = await self._broker.trade(round_, invitations)
-            updates, unheard = await invitations.updates(tickets, runtime.message_deadline_s)
-        for node, cause in unheard.items():
-            self._run.add_event("node left out", round=round_.number, node=node, cause=cause)
+            try:
+                tickets, takings = await broker.trade(round_, invitations, self._quorum(round_))
+                deadline_s = self._scenario.runtime.message_deadline_s
+                updates, unheard = await invitations.updates(tickets, round_.spans, deadline_s)
+                for node, cause in unheard.items():
+                    broker.note_left_out(node, cause)
+            finally:
+                self._missing |= broker.left_out
 
-        if len(updates) < quorum:
+        if len(updates) < self._quorum(round_):
             raise RoundAbandoned(f"only {len(updates)} nodes sent an update")
         if round_.phase == "evaluate":
             self._evaluations += 1
             if len(updates) < len(nodes) and self._evaluations < EVALUATION_TRIES:
                 raise EvaluationIncomplete("a node dropped out of the evaluation")
-        self._accept(federation, round_, updates)
+        self._run.add_round(federation.finish_round(updates, takings))
+        self._accept(federation, round_, [update.node for update in updates])
 
-    def _accept(self, federation: Federation, round_: Round, updates: list[Update]) -> None:
-        record = federation.finish_round(updates)
-        for update in updates:
-            if self._accepted_rounds[update.node] < round_.number - 1:
-                self._run.add_event("node rejoined", round=round_.number, node=update.node)
-            self._accepted_rounds[update.node] = round_.number
-        self._run.add_round(record)
-        if round_.phase == "train":
-            state = {"accepted_rounds": self._accepted_rounds, "federation": federation.state()}
-            self._run.save_progress(state)
+    async def _gather(self, round_: Round, wait_for_all: bool) -> set[int]:
+        """The nodes to invite: all that are due and connected, if they make a quorum."""
+        due, quorum = set(scheduled_nodes(self._scenario, round_)), self._quorum(round_)
+        # A node that is due for the first time may still be starting.
+        newcomers = {node for node in due - self._missing.keys() if not self._accepted_rounds[node]}
+        count = len(due) if wait_for_all or newcomers else quorum
+        nodes = await self._courier.wait_for_nodes(due, count, self._scenario.runtime.wait_s)
+        for node in sorted(due - nodes - self._missing.keys()):
+            self._missing[node] = cause = "it is not connected"
+            self._run.add_event("node left out", round=round_.number, node=node, cause=cause)
+        if len(nodes) < quorum:
+            raise self._no_quorum(round_, reachable=nodes)
+        return nodes
 
-    def _restore(self) -> Federation:
+    def _accept(self, federation: Federation, round_: Round, nodes: list[int]) -> None:
+        """Make the round final. The next invitation tells the nodes so."""
+        for node in nodes:
+            if self._missing.pop(node, None) and self._accepted_rounds[node] < round_.number - 1:
+                self._run.add_event("node rejoined", round=round_.number, node=node)
+            self._accepted_rounds[node] = round_.number
+        self._run.save_progress(
+            {
+                "accepted_rounds": self._accepted_rounds,
+                "federation": federation.state(),
+                "exchange": self._broker.state(),
+            }
+        )
+
+    async def _go_back_to_checkpoint(self) -> Federation:
         federation = Federation(self._scenario, load_model(self._member.given.model)[0])
-        self._accepted_rounds = [0] * self._scenario.network.nodes
-        if state := self._run.restore_progress():
+        state = self._run.restore_progress() or {}
+        self._accepted_rounds = state.get("accepted_rounds", [0] * self._scenario.network.nodes)
+        if state:
             federation.load_state(state["federation"])
-            self._accepted_rounds = state["accepted_rounds"]
+        if not federation.finished:
+            await self._broker.open_attempt(federation.next_round, state.get("exchange", {}))
         return federation
 
-    def _no_quorum(self, present: set[int]) -> RunError:
-        scenario = self._scenario
-        missing = [node_name(n) for n in range(scenario.network.nodes) if n not in present]
+    async def _close_books(self) -> None:
+        """Close the ledger, and show the nodes that, so that nobody can reopen it unseen."""
+        size, last_round = self._broker.witnessed_size, self._scenario.training.rounds + 1
+        settled = await self._ledger.close_books([size])
+        if not size:  # the cloud was restarted after the evaluation, and the nodes may be gone
+            return
+        messages = {
+            node: witness_message(node, settled.checkpoint, settled.proofs[size])
+            for node, accepted in enumerate(self._accepted_rounds)
+            if accepted == last_round
+        }
+        async with Invitations(self._courier, messages) as invitations:
+            lines = await invitations.cosignatures(self._scenario.runtime.message_deadline_s)
+        await self._ledger.store_cosignatures(settled.checkpoint, lines)
+
+    def _quorum(self, round_: Round) -> int:
+        due = len(scheduled_nodes(self._scenario, round_))
+        return min(self._scenario.runtime.quorum or due // 2 + 1, due)
+
+    def _no_quorum(self, round_: Round, reachable: Collection[int] = ()) -> RunError:
+        missing = {
+            node: why for node, why in sorted(self._missing.items()) if node not in reachable
+        }
+        causes = "; ".join(f"{node_name(node)}: {cause}" for node, cause in missing.items())
         return RunError(
-            f"Fewer than the quorum of {scenario.quorum} nodes took part for "
-            f"{scenario.runtime.wait_s:g} s. Missing: {', '.join(missing) or 'their updates'}. "
-            "Bring them back, then resume the run."
+            f"Fewer than the quorum of {self._quorum(round_)} nodes took part for "
+            f"{self._scenario.runtime.wait_s:g} s. Missing: {', '.join(map(node_name, missing))}. "
+            f"They were left out as follows. {causes}. Mend that, then resume the run."
         )

@@ -1,6 +1,7 @@
 """The cloud's end of one node's stream."""
 
 import asyncio
+import time
 from typing import Any
 
 import grpc
@@ -14,6 +15,9 @@ class StreamError(Exception):
 class NodeStream:
     def __init__(self, node: int, context: Any) -> None:
         self.node = node
+        self.greeting: Any = (
+            None  # on a trading stream, its first message or that one's StreamError
+        )
         self._context = context
         self._ending: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
@@ -37,6 +41,7 @@ class NodeStream:
         # A message over the size limit ends the stream in the same way.
         if message is grpc.aio.EOF:
             raise StreamError("its connection closed")
+        self.heard_s = time.perf_counter()
         return message
 
     async def ask(self, message: Any) -> Any:

@@ -11,7 +11,7 @@ from edgefed_protocol.identity.tls import SERVER_OPTIONS, listen, peer_name
 from edgefed_protocol.reconnect import DISPLACED
 from edgefed_protocol.wire.cloud_pb2 import Nothing
 from edgefed_protocol.wire.cloud_pb2_grpc import CloudServicer, add_CloudServicer_to_server
-from edgefed_server.node_stream import NodeStream
+from edgefed_server.node_stream import NodeStream, StreamError
 
 
 class Lobby:
@@ -89,5 +89,11 @@ class CloudService(CloudServicer):
             )
             return
         stream = NodeStream(node, context)
+        if lobby is self.trading:
+            # Read first, since only the greeting tells which round the node has come for.
+            try:
+                stream.greeting = await stream.receive()
+            except StreamError as error:
+                stream.greeting = error
         lobby.admit(stream)
         await stream.serve()

@@ -11,7 +11,9 @@ from typing import TypeVar
 from flwr.app import Message, MessageType, RecordDict
 from flwr.serverapp import Grid
 
-from edgefed_protocol.identity.keys import node_index
+from edgefed.base.errors import RunError
+from edgefed_protocol.flower.compat import ErrorCode
+from edgefed_protocol.identity.keys import node_index, node_name
 from edgefed_server.service import Lobby
 
 T = TypeVar("T")
@@ -49,13 +51,21 @@ class StockCourier:
             await asyncio.sleep(POLL_S)
 
     async def ask(self, message: Message) -> Message | None:
-        message.metadata.dst_node_id = self._online[message.metadata.dst_node_id]
+        node = message.metadata.dst_node_id
+        message.metadata.dst_node_id = self._online[node]
         sent = await _call(lambda: list(self._superlink.push_messages([message])))
         while sent:
             await asyncio.sleep(POLL_S)
             for reply in await _call(lambda: list(self._superlink.pull_messages(sent))):
+                if reply.has_error() and reply.error.code == ErrorCode.CLIENT_APP_RAISED_EXCEPTION:
+                    raise RunError(f"{node_name(node)} failed: {_cause(str(reply.error.reason))}")
                 return reply
         return None
+
+
+def _cause(reason: str) -> str:
+    """The exception's own words, from Flower's ``<class 'Error'>:<'words'>``."""
+    return reason.partition(">:<'")[2].removesuffix("'>") or reason
 
 
 async def summon_nodes(superlink: Grid, attending: Lobby, nodes: int) -> None:

@@ -6,17 +6,22 @@ from hypothesis import strategies as st
 from edgefed.base.model import weights_for
 from edgefed.federation.aggregation import capped, proportional
 from edgefed.federation.federation import Federation
+from edgefed.market.takings import Takings
 from edgefed.node.update import Update
 from edgefed.scenario import load_scenario
+
+ONE_SLOT = ["training.slots_per_round=1", "training.aggregation=contribution"]
 
 
 def aggregate(contributions, *settings, models=None):
     """One round in which node n's model is n + 1 and its sample count 10 (n + 1)."""
-    scenario = load_scenario("paper", [f"network.nodes={len(contributions)}", *settings])
+    scenario = load_scenario("paper", [f"network.nodes={len(contributions)}", *ONE_SLOT, *settings])
     federation = Federation(scenario, {"w": np.zeros(1)})
+    federation.start_round(range(len(contributions)))
+    takings = Takings(federation.next_round, len(contributions))
     models = models or [np.array([n + 1.0]) for n in range(len(contributions))]
     updates = [Update(n, {"w": models[n]}, c, 10 * (n + 1)) for n, c in enumerate(contributions)]
-    record = federation.finish_round(reversed(updates))
+    record = federation.finish_round(reversed(updates), takings)
     events = [(event["event"], event["node"]) for event in record.events]
     return federation.model, [row["weight"] for row in record.rows], events
 
@@ -31,7 +36,7 @@ def aggregate(contributions, *settings, models=None):
         ([np.nan, 1, np.inf, 3], [], [0, 1 / 4, 0, 3 / 4], [("update dropped", n) for n in (0, 2)]),
         ([90, 10, 0, 0, 0], [], [0.6, 0.175, 0.075, 0.075, 0.075], [("weight capped", 0)]),
         ([9, 9, 9], ["training.aggregation=fedavg"], [1 / 6, 1 / 3, 1 / 2], []),
-        ([1, 3, 4], ["training.participants=2"], [1 / 4, 3 / 4, 0], []),
+        ([1, 3, 4], ["training.participants=2", "training.selection=first"], [1 / 4, 3 / 4, 0], []),
     ],
 )
 def test_weights_worked_out_by_hand(contributions, settings, weights, events):

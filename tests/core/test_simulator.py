@@ -11,9 +11,9 @@ from edgefed.market.clearing import open_market
 from edgefed.market.fills import FillWriter
 from edgefed.market.messages import OUTCOME_NAMES
 from edgefed.market.slotfile import SlotParams
-from edgefed.node.node import Node
+from edgefed.node.checks import checked_action
 from edgefed.node.subarea import Subarea
-from edgefed.policies.interface import Action, Policy
+from edgefed.policies.interface import Action
 from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
 from edgefed.workloads.building import build_world
@@ -163,16 +163,16 @@ def test_an_order_out_of_range_is_not_valid(field, value):
 @pytest.mark.parametrize(
     ("action", "message"),
     [
-        (lambda rows: Action(np.zeros(rows + 1)), "one value for each row"),
-        (lambda rows: Action(np.full(rows, np.nan)), "not a number"),
-        (lambda rows: Action(np.zeros(rows), link_weight=np.zeros(rows)), "must be positive"),
+        (Action(np.zeros(4)), "one value for each row"),
+        (Action(np.full(3, np.nan)), "not a number"),
+        (Action(["a", "b", "c"]), "not an array of numbers"),
+        (Action(np.zeros(3), link_weight=np.zeros(3)), "must be positive"),
+        (np.zeros(3), r"returned ndarray\. Return edgefed\.Action"),
     ],
 )
 def test_a_wrong_action_names_the_cause(action, message):
-    subarea = Subarea(world_of(*SMALL), 0, "train", 2)
-    view = subarea.look(0)
     with pytest.raises(InputError, match=message):
-        subarea.order(view, action(len(view.task)))
+        checked_action(action, 3)
 
 
 def request_shares(demand, slots, kinds):
@@ -229,17 +229,9 @@ def test_all_local_costs_what_the_closed_form_says():
     assert summary["miss_rate"] == 1
 
 
-class BareScores(Policy):
-    def act(self, view):
-        return view.requests
-
-
 def test_slips_in_calling_the_library_name_the_fix():
     world = world_of(*SMALL)
     with pytest.raises(InputError, match=r"load_scenario\('paper'\)"):
         simulate("paper")
     with pytest.raises(InputError, match="weights alone"):
         simulate(world, ({}, "bicc"))
-    subarea = Subarea(world, 0, "train", 1)
-    with pytest.raises(InputError, match=r"returned ndarray\. Return edgefed\.Action"):
-        Node(subarea, BareScores(subarea.site)).order(0)

@@ -9,13 +9,15 @@ import numpy as np
 
 from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, FEATURES, Encoder, spaces
+from edgefed.federation.accounts import with_takings
 from edgefed.market.exchange import Exchange
-from edgefed.node.measures import Meter, total
+from edgefed.node.measures import total
+from edgefed.node.meter import Meter
 from edgefed.node.node import open_nodes
 from edgefed.node.subarea import Subarea
 from edgefed.policies import load_policy
 from edgefed.policies.interface import Result
-from edgefed.runs.inline import for_policy
+from edgefed.runs.inline import for_policy, trade
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.scenario.schedule import Round, schedule_round
 from edgefed.workloads.building import build_world
@@ -49,7 +51,8 @@ class Episode:
         self._others = open_nodes(world, round_, sorted({*range(world.nodes)} - {*agents}))
         for other in self._others:
             other.begin(round_, {})
-        self._exchange = Exchange(world, replicas)
+        self.exchange = Exchange(world, replicas)
+        self.exchange.begin(round_)
         self._observation_shape = replicas, len(agents), kinds, len(FEATURES)
         self._action_shape = replicas, len(agents), len(controls), kinds
 
@@ -59,23 +62,20 @@ class Episode:
 
     def observe(self) -> np.ndarray:
         observations = np.zeros(self._observation_shape, np.float32)
-        self._views = [subarea.look(self.slot) for subarea in self.subareas]
-        for agent, (encoder, view) in enumerate(zip(self._encoders, self._views, strict=True)):
+        self.views = [subarea.look(self.slot) for subarea in self.subareas]
+        for agent, (encoder, view) in enumerate(zip(self._encoders, self.views, strict=True)):
             encoder.observe(view, observations[:, agent])
         return observations.reshape(*observations.shape[:2], -1)
 
     def act(self, actions: object) -> list[Result]:
         """Clear the slot that was last observed. Returns each agent's result."""
         blocks = self._checked(actions)
-        orders = {other.index: other.order(self.slot) for other in self._others}
-        turns = []
-        for agent, (subarea, view) in enumerate(zip(self.subareas, self._views, strict=True)):
+        orders, turns = {}, []
+        for agent, (subarea, view) in enumerate(zip(self.subareas, self.views, strict=True)):
             action = self._encoders[agent].action(view, blocks[:, agent])
             orders[subarea.site.node] = subarea.order(view, action)
             turns.append((subarea, view, action))
-        _, fills = self._exchange.clear(self.slot, orders)
-        for other in self._others:
-            other.settle(fills[other.index])
+        fills = trade(self.exchange, self.slot, self._others, orders)
         self.slot += 1
         return [area.settle(view, action, fills[area.site.node]) for area, view, action in turns]
 
@@ -157,12 +157,25 @@ def evaluate_agent(
     spaces(world.catalogue.kinds, controls)  # checks the controls
     round_ = schedule_round(world.scenario, 1)
     episode = Episode(world, round_, range(world.nodes), controls)
-    meters = [Meter(node, world.nodes) for node in range(world.nodes)]
-    for slot in round_.slots:
+    meters = [Meter(subarea.site, round_) for subarea in episode.subareas]
+    while not episode.finished:
         results = episode.act(agent(episode.observe().reshape(round_.replicas * world.nodes, -1)))
-        for meter, subarea, result in zip(meters, episode.subareas, results, strict=True):
-            meter.add(result, subarea.fill, subarea.device_cost, slot >= round_.first_measured_slot)
-    return total(meter.tally() for meter in meters).measures()
+        for node, (meter, subarea) in enumerate(zip(meters, episode.subareas, strict=True)):
+            meter.add(episode.views[node], results[node], subarea.device_cost)
+    takings = episode.exchange.finish()
+    tallies = [
+        with_takings(meter.tally(), takings, node, world.scenario)
+        for node, meter in enumerate(meters)
+    ]
+    return total(tally.since(round_.first_measured_span) for tally in tallies).measures()
+
+
+def refuse_rendering(render_mode: str | None) -> None:
+    """RL libraries pass `render_mode=None` to every environment that they make."""
+    if render_mode is not None:
+        raise InputError(
+            f"render_mode is {render_mode!r}, but there is nothing to draw. Give None."
+        )
 
 
 def _open_world(source: Source, others: str) -> World:

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, spaces
-from edgefed.envs.episode import DEFAULT_SLOTS, Arena, Reward, Source
+from edgefed.envs.episode import DEFAULT_SLOTS, Arena, Reward, Source, refuse_rendering
 
 Info = dict[str, Any]
 
@@ -27,7 +27,9 @@ class EdgeEnv(gymnasium.Env):
         controls: Sequence[str] = DEFAULT_CONTROLS,
         reward: Reward = "cost",
         slots: int = DEFAULT_SLOTS,
+        render_mode: None = None,
     ) -> None:
+        refuse_rendering(render_mode)
         if node is None:
             raise InputError("To control every node, use EdgeParallelEnv or EdgeVectorEnv.")
         self._arena = Arena(scenario, node, others, controls, reward, slots)
@@ -64,7 +66,9 @@ class EdgeVectorEnv(VectorEnv):
         controls: Sequence[str] = DEFAULT_CONTROLS,
         reward: Reward = "cost",
         slots: int = DEFAULT_SLOTS,
+        render_mode: None = None,
     ) -> None:
+        refuse_rendering(render_mode)
         self._arena = Arena(scenario, node, others, controls, reward, slots)
         agents = len(self._arena.agents)
         if num_envs < 1 or num_envs % agents:

@@ -9,7 +9,7 @@ from pettingzoo import ParallelEnv
 
 from edgefed.base.errors import InputError
 from edgefed.envs.encoding import DEFAULT_CONTROLS, spaces
-from edgefed.envs.episode import DEFAULT_SLOTS, Arena, Reward, Source
+from edgefed.envs.episode import DEFAULT_SLOTS, Arena, Reward, Source, refuse_rendering
 
 ByAgent = dict[str, Any]
 
@@ -27,7 +27,9 @@ class EdgeParallelEnv(ParallelEnv):
         controls: Sequence[str] = DEFAULT_CONTROLS,
         reward: Reward = "cost",
         slots: int = DEFAULT_SLOTS,
+        render_mode: None = None,
     ) -> None:
+        refuse_rendering(render_mode)
         self._arena = Arena(scenario, None, "all-local", controls, reward, slots)
         self._rng = np.random.default_rng()
         self.possible_agents = [f"node_{node}" for node in self._arena.agents]

@@ -1,43 +1,55 @@
-"""The cloud's side of training: screening updates, aggregating them and keeping the record."""
+"""The cloud's side of a run: what each round sends out, and the record of what came back."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from edgefed.base.model import model_sha256, own_weights, weights_for
+from edgefed.base.errors import InputError, RunError
+from edgefed.base.model import model_sha256
 from edgefed.base.storage import Arrays
-from edgefed.contracts import MICRO
-from edgefed.federation.aggregation import load_aggregation
-from edgefed.node.measures import total
+from edgefed.federation.accounts import Accounts, books_of, money, with_takings
+from edgefed.federation.aggregator import Aggregator
+from edgefed.market.takings import Takings
+from edgefed.node.measures import Tally, total
 from edgefed.node.update import Update
 from edgefed.scenario import Scenario
-from edgefed.scenario.schedule import Round, schedule_round
+from edgefed.scenario.schedule import Round, schedule_round, scheduled_nodes
+
+
+class Brief(NamedTuple):
+    """What one node is told as a round starts."""
+
+    weights: Arrays  # none, if it is to carry on with its own
+    config: Mapping[str, Any]
+    send_weights: bool
 
 
 @dataclass
 class RoundRecord:
-    """A finished round: a row of metrics for each node that was present, and what went wrong."""
+    """A finished round."""
 
     round: Round
-    rows: list[dict[str, Any]]
-    events: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[dict[str, Any]]  # the metrics of each node that was present
+    slots: list[dict[str, Any]]  # the measures of those nodes together, slot by slot
+    events: list[dict[str, Any]] = field(default_factory=list)  # what went wrong
 
 
 class Federation:
-    """The model and the running totals of a run. Every runtime feeds this class its updates."""
+    """Every runtime drives this class: `start_round`, the round's slots, then `finish_round`."""
 
     def __init__(self, scenario: Scenario, model: Arrays) -> None:
-        self.scenario, self.model = scenario, model
-        self.rounds_done = 0
-        self.evaluated: list[Update] = []
-        self._rule = load_aggregation(scenario.training)
-        self._expected = _layout(weights_for(0, model))
-        nodes = scenario.network.nodes
-        self._share_sums = np.zeros(nodes)
-        self._books = np.zeros((nodes, 3), np.int64)  # trades bought, spent, earned
+        self.scenario, self.rounds_done = scenario, 0
+        self._aggregator = Aggregator(scenario, model)
+        self._accounts = Accounts(scenario.network.nodes)
+        self._have_a_model: set[int] = set()
+        self._any_update_used = False
+        self._evaluation: dict[str, Any] = {}
+        if not scheduled_nodes(scenario, schedule_round(scenario, scenario.training.rounds + 1)):
+            raise InputError("Every node leaves before the evaluation. Remove some leaves_round.")
+
+    @property
+    def model(self) -> Arrays:
+        return self._aggregator.models.as_file()
 
     @property
     def finished(self) -> bool:
@@ -47,101 +59,157 @@ class Federation:
     def next_round(self) -> Round:
         return schedule_round(self.scenario, self.rounds_done + 1)
 
-    def finish_round(self, updates: Iterable[Update]) -> RoundRecord:
+    def weights_of(self, node: int) -> Arrays:
+        return self._aggregator.models.of(node)
+
+    def start_round(self, nodes: Collection[int]) -> dict[int, Brief]:
+        """A brief for each of the nodes that are present."""
+        round_ = self.next_round
+        if round_.phase == "evaluate":
+            return {node: Brief(self.weights_of(node), {}, False) for node in nodes}
+        # A node that is not chosen keeps the model that it has, unless it is new and has none.
+        briefs = {
+            node: Brief({} if node in self._have_a_model else self.weights_of(node), {}, False)
+            for node in nodes
+        }
+        chosen = self._aggregator.assign(round_.number, nodes)
+        return briefs | {node: Brief(*assignment, True) for node, assignment in chosen.items()}
+
+    def finish_round(self, updates: Iterable[Update], takings: Takings) -> RoundRecord:
+        round_, accounts = self.next_round, self._accounts
         present = sorted(updates, key=lambda update: update.node)
-        record = RoundRecord(self.next_round, [])
+        accounts.add(takings)
+        accounts.missed_rounds += len(scheduled_nodes(self.scenario, round_)) - len(present)
+        tallies = {u.node: with_takings(u.tally, takings, u.node, self.scenario) for u in present}
+        measured = {
+            node: tally.since(round_.first_measured_span) for node, tally in tallies.items()
+        }
+        record = RoundRecord(
+            round_, [], _by_slot(round_, tallies.values()), _market_events(takings)
+        )
+
         shares = {}
-        if record.round.phase == "train":
-            shares = self._aggregate(present, record.events)
+        if round_.phase == "train":
+            shares = self._aggregate(present, takings, record)
         else:
-            self.evaluated = present
+            self._evaluation = self._evaluate(present, measured, takings)
+        books = books_of(takings)
         for update in present:
-            tally, share = update.tally, shares.get(update.node, 0.0)
-            self._share_sums[update.node] += share
-            books = tally.bought, tally.spent_micro, tally.earned_micro
-            self._books[update.node] += books
-            row: dict[str, Any] = {
-                "round": record.round.number,
-                "phase": record.round.phase,
-                "node": update.node,
-            }
-            row |= {"weight": share, "contribution": update.contribution, **tally.measures()}
-            record.rows.append(update.extras | row | _money(*books))
+            node = update.node
+            row: dict[str, Any] = {"round": round_.number, "phase": round_.phase, "node": node}
+            row |= {"weight": shares.get(node, 0.0), "contribution": update.contribution}
+            record.rows.append(update.extras | row | measured[node].measures() | money(books[node]))
         self.rounds_done += 1
         return record
 
     def summary(self) -> dict[str, Any]:
         """The measures of the evaluation, for the network and for each node."""
-        scenario, evaluated = self.scenario, {update.node: update for update in self.evaluated}
-        nodes = [
-            {
-                "node": node,
-                "weight": float(self._share_sums[node]) / max(scenario.training.rounds, 1),
-                **update.tally.measures(),
-                **_money(*self._books[node].tolist()),
-                "bought_from": {str(k): n for k, n in enumerate(update.bought_from) if n},
-                "cached_tasks": update.cached_tasks,
-            }
-            for node, update in evaluated.items()
-        ]
-        return {
-            "policy": scenario.policy,
-            "seed": scenario.seed,
-            **total(update.tally for update in self.evaluated).measures(),
-            "trades": int(self._books[:, 0].sum()),
-            "model_sha256": model_sha256(self.model),
-            "absent_nodes": [n for n in range(scenario.network.nodes) if n not in evaluated],
-            "nodes": nodes,
-        }
+        return self._evaluation
 
     def state(self) -> dict[str, Any]:
-        return {
-            "model": self.model,
+        return self._aggregator.state() | {
             "rounds_done": self.rounds_done,
-            "share_sums": self._share_sums,
-            "books": self._books,
+            "accounts": self._accounts.state(),
+            "have_a_model": self._have_a_model,
+            "any_update_used": self._any_update_used,
+            "evaluation": self._evaluation,
         }
 
     def load_state(self, state: dict[str, Any]) -> None:
-        self.model, self.rounds_done = state["model"], state["rounds_done"]
-        self._share_sums, self._books = state["share_sums"], state["books"]
+        if "accounts" not in state:
+            state = _from_release_0_2(state)
+        self._aggregator.load_state(state)
+        self._accounts.load_state(state["accounts"])
+        self.rounds_done, self._evaluation = state["rounds_done"], state["evaluation"]
+        self._have_a_model, self._any_update_used = state["have_a_model"], state["any_update_used"]
 
-    def _aggregate(self, updates: list[Update], events: list[dict[str, Any]]) -> dict[int, float]:
-        sound = []
+    def _aggregate(
+        self, updates: list[Update], takings: Takings, record: RoundRecord
+    ) -> dict[int, float]:
+        number, accounts = record.round.number, self._accounts
         for update in updates:
-            if fault := self._fault(update):
-                events.append({"event": "update dropped", "node": update.node, "cause": fault})
-            else:
-                sound.append(update)
-        if not self._rule.federated:
-            for update in sound:
-                self.model = self.model | own_weights(update.node, update.weights)
-            return {}
-        chosen = sound[: self.scenario.training.participants]
-        if not chosen:
-            return {}
-        shares = self._rule.shares(chosen)
-        claims = self._rule.uncapped_shares(chosen)
-        for update, share, claim in zip(chosen, shares, claims, strict=True):
-            if claim > share + 1e-12:
-                cause = f"its weight of {claim:.3f} was cut to {share:.3f}"
-                events.append({"event": "weight capped", "node": update.node, "cause": cause})
-        self.model = self._rule.combine(chosen, shares)
-        return {update.node: float(share) for update, share in zip(chosen, shares, strict=True)}
+            update.samples_seen = int(takings.requested_kinds[update.node])
+            self._have_a_model.add(update.node)
+        taken = self._aggregator.take(number, updates)
+        record.events += taken.events
+        dropped = [event for event in taken.events if event["event"] == "update dropped"]
+        accounts.dropped_updates += len(dropped)
+        self._any_update_used |= taken.used_any
+        for node, share in taken.shares.items():
+            accounts.share_sums[node] += share
+        if number == self.scenario.training.rounds and self.model and not self._any_update_used:
+            cause = (
+                f"Node {dropped[0]['node']}'s was dropped because {dropped[0]['cause']}."
+                if dropped
+                else _NONE_ARRIVED
+            )
+            raise RunError(
+                f"No update was usable in {number} rounds, so the model is untrained. {cause}"
+            )
+        return taken.shares
 
-    def _fault(self, update: Update) -> str | None:
-        if _layout(update.weights) != self._expected:
-            return "its weights have the wrong names, shapes or types"
-        if not all(np.isfinite(array).all() for array in update.weights.values()):
-            return "its weights are not all finite"
-        if not math.isfinite(update.contribution):
-            return "its contribution is not finite"
-        return None
+    def _evaluate(
+        self, updates: list[Update], measured: dict[int, Tally], takings: Takings
+    ) -> dict[str, Any]:
+        scenario, accounts, network = self.scenario, self._accounts, total(measured.values())
+        nodes = []
+        for update in updates:
+            node, measures = update.node, measured[update.node].measures()
+            sellers = takings.bought_from[node].nonzero()[0].tolist()
+            nodes.append(
+                {
+                    "node": node,
+                    "weight": float(accounts.share_sums[node]) / max(scenario.training.rounds, 1),
+                    **measures,
+                    "profit": measures["income"] - measures["cost"],
+                    **accounts.of(node),
+                    "bought_from": {str(n): int(takings.bought_from[node, n]) for n in sellers},
+                    "cached_tasks": update.cached_tasks,
+                }
+            )
+        return {
+            "policy": scenario.policy,
+            "seed": scenario.seed,
+            **network.measures(),
+            **network.details(),
+            "trades": int(accounts.books[:, 0].sum()),
+            "void_trades": accounts.void_trades,
+            "dropped_updates": accounts.dropped_updates,
+            "missed_rounds": accounts.missed_rounds,
+            "model_sha256": model_sha256(self.model),
+            "absent_nodes": [
+                node for node in range(scenario.network.nodes) if node not in measured
+            ],
+            "nodes": nodes,
+        }
 
 
-def _layout(weights: Arrays) -> dict[str, tuple[tuple[int, ...], np.dtype]]:
-    return {name: (array.shape, array.dtype) for name, array in weights.items()}
+_NONE_ARRIVED = "None arrived in time: check slowness, training.buffer and the rule's own options."
 
 
-def _money(bought: int, spent_micro: int, earned_micro: int) -> dict[str, float]:
-    return {"trades": bought, "spent": spent_micro / MICRO, "earned": earned_micro / MICRO}
+def _by_slot(round_: Round, tallies: Collection[Tally]) -> list[dict[str, Any]]:
+    rows = total(tallies).by_span() if tallies else []
+    return [
+        {"phase": round_.phase, "slot": round_.first_slot_of(span), **row}
+        for span, row in enumerate(rows)
+    ]
+
+
+def _market_events(takings: Takings) -> list[dict[str, Any]]:
+    events: list[dict[str, Any]] = []
+    if count := takings.void_trades:
+        cause = f"{count} lacked signatures or met an objection"
+        events.append({"event": "trades void", "count": count, "cause": cause})
+    for node, slot, slots in takings.new_bans:
+        cause = f"it failed to pay or deliver too often, and may not trade for {slots} slots"
+        events.append({"event": "node shut out", "node": node, "slot": slot, "cause": cause})
+    return events
+
+
+def _from_release_0_2(state: dict[str, Any]) -> dict[str, Any]:
+    return state | {
+        "accounts": {name: state[name] for name in ("share_sums", "books")},
+        "have_a_model": set(),
+        "any_update_used": True,
+        "evaluation": {},
+    }

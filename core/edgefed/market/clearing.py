@@ -54,10 +54,17 @@ class Market:
         self._offloading = Offloading(catalogue, topology.distance_m, cpu_hz, costs, contract)
         self._row_of = np.full((catalogue.kinds, len(cpu_hz)), NO_ROW, np.int32)
 
-    def clear(self, slot: int, orders: Sequence[np.ndarray | None]) -> Clearing:
-        """Clear one order for each node, or None for a node that is absent."""
-        absent = [node for node, order in enumerate(orders) if order is None]
-        neighbours = _without(self._neighbours, absent) if absent else self._neighbours
+    def clear(
+        self, slot: int, orders: Sequence[np.ndarray | None], shut_out: Sequence[int] = ()
+    ) -> Clearing:
+        """Clear one order for each node, or None for a node that is absent.
+
+        Nodes that are `shut_out` serve their own requests, and neither buy nor sell.
+        """
+        neighbours = self._neighbours
+        if outside := [*shut_out, *(node for node, order in enumerate(orders) if order is None)]:
+            neighbours = _without(neighbours, outside)
+            neighbours[outside] = NOBODY
         tables = [_NO_ORDER if order is None else order for order in orders]
         book = Book(tables, len(self.balances))
 

@@ -11,6 +11,7 @@ from edgefed.node.cache import choose_cache
 from edgefed.node.observation import observe
 from edgefed.policies.interface import Action, Nearby, Result, Site, View
 from edgefed.scenario.limits import MAX_ROWS
+from edgefed.scenario.per_node import scenario_of
 from edgefed.scenario.schedule import Phase
 from edgefed.workloads.demand import open_demand
 from edgefed.world import World
@@ -24,7 +25,7 @@ class Subarea:
 
     def __init__(self, world: World, node: int, phase: Phase, replicas: int) -> None:
         self.site = Site(
-            world.scenario,
+            scenario_of(world.scenario, node),
             node,
             phase == "train",
             replicas,
@@ -55,12 +56,7 @@ class Subarea:
 
     def order(self, view: View, action: Action) -> np.ndarray:
         """The ORDER rows for the broker. The new cache is chosen here, to hold from next slot."""
-        catalogue = self.site.catalogue
-        scores = _column(action.scores, view, "scores", np.float64)
-        if np.isnan(scores).any():
-            raise InputError(
-                "The policy gave a score that is not a number. Has its training diverged?"
-            )
+        catalogue, scores = self.site.catalogue, np.asarray(action.scores, np.float64)
         bits = catalogue.result_bits[view.task]
         self._kept = choose_cache(view.starts, scores, bits, self.site.cache_bits)
         self._cached_keys = view.key[self._kept]
@@ -68,23 +64,20 @@ class Subarea:
         rows = np.zeros(len(scores), ORDER)
         rows["replica"], rows["task"], rows["requests"] = view.replica, view.task, view.requests
         rows["cached"], rows["keep"] = view.cached, self._kept
-        rows["link_weight"] = _weights(
-            action.link_weight, view, "link_weight", catalogue.input_bits
-        )
+        rows["link_weight"] = _or_square_root(action.link_weight, catalogue.input_bits[view.task])
         if action.offload is not None:
-            rows["offload"] = _column(action.offload, view, "offload", np.bool_)
+            rows["offload"] = action.offload
         return rows
 
     def settle(self, view: View, action: Action, fill: Fill) -> Result:
-        site, outcomes, cycles = self.site, fill.outcomes, self.site.catalogue.cycles
-        cpu_weight = _weights(action.cpu_weight, view, "cpu_weight", cycles)
+        site, outcomes, cycles = self.site, fill.outcomes, self.site.catalogue.cycles[view.task]
+        cpu_weight = _or_square_root(action.cpu_weight, cycles)
         costs = task_costs(
-            outcomes, view.starts, cycles[view.task], cpu_weight, site.cpu_hz, site.scenario.costs
+            outcomes, view.starts, cycles, cpu_weight, site.cpu_hz, site.scenario.costs
         )
         replica_cost = np.bincount(view.replica, costs.cost, site.replicas).astype(np.float64)
         reward = np.exp(-replica_cost)
         reward[view.replica[costs.late]] = LATE_REWARD
-        self.fill = fill
         return Result(
             outcomes["outcome"], self._kept, *costs, replica_cost, reward,
             outcomes["price"], outcomes["transfer_s"], self._hear(fill.nearby),
@@ -119,20 +112,6 @@ class Subarea:
         return Nearby(replica, task, key, copies, wanted)
 
 
-def _column(values: np.ndarray, view: View, name: str, dtype: type) -> np.ndarray:
-    column: np.ndarray = np.ascontiguousarray(values, dtype)
-    if column.shape != view.task.shape:
-        raise InputError(
-            f"The policy's {name} has shape {column.shape}, but the view has "
-            f"{len(view.task)} rows. Return one value for each row."
-        )
-    return column
-
-
-def _weights(given: np.ndarray | None, view: View, name: str, sizes: np.ndarray) -> np.ndarray:
-    if given is None:
-        return np.sqrt(sizes.take(view.task))
-    weights = _column(given, view, name, np.float64)
-    if not ((weights > 0) & (weights < np.inf)).all():
-        raise InputError(f"The policy's {name} must be positive and finite in every row.")
-    return weights
+def _or_square_root(weight: np.ndarray | None, sizes: np.ndarray) -> np.ndarray:
+    """Shares in proportion to the square roots of the sizes minimise the total delay."""
+    return np.sqrt(sizes) if weight is None else weight

@@ -10,10 +10,11 @@ from edgefed.node.measures import Tally
 class Update:
     node: int
     weights: Arrays
-    contribution: float
-    samples: int
+    contribution: float  # as the node reports it (Eqs. 28 and 29)
+    samples: int  # requested kinds, as the node reports them
     tally: Tally = field(default_factory=Tally)
     extras: dict[str, float] = field(default_factory=dict)  # loss, time and traffic
-    # After evaluation only:
-    bought_from: list[int] = field(default_factory=list)
-    cached_tasks: list[int] = field(default_factory=list)
+    cached_tasks: list[int] = field(default_factory=list)  # after the evaluation only
+    # Filled in by the cloud:
+    samples_seen: int = 0  # requested kinds in the orders that the broker saw
+    staleness: int = 0  # aggregations since the model that it started from

@@ -1,14 +1,16 @@
 """What a policy sees, what it decides, and the class to derive your own from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from edgefed.base.seeds import generator
 from edgefed.base.settings import Settings, validate
+from edgefed.base.snapshot import Checkpointed
 from edgefed.base.storage import Arrays
 from edgefed.scenario import Scenario
 from edgefed.world import DemandTraits, World
@@ -81,7 +83,7 @@ class Nearby(NamedTuple):
 class Result(NamedTuple):
     """What became of each row of a view."""
 
-    outcome: np.ndarray  # one of the constants in edgefed.market.messages
+    outcome: np.ndarray  # an index into edgefed.OUTCOME_NAMES
     kept: np.ndarray  # bool: cached for the next slot
     delay_s: np.ndarray
     energy_j: np.ndarray
@@ -94,16 +96,19 @@ class Result(NamedTuple):
     nearby: Nearby
 
 
-class Policy(ABC):
+class Policy(Checkpointed, ABC):
     """Decides for one node. Training and evaluation each get a new instance.
 
     Attributes that hold numbers, arrays, plain containers, torch modules or optimisers are
-    checkpointed without further code. Draw all randomness from `self.rng`.
+    checkpointed without further code. Draw randomness from `self.rng`.
     """
 
     learns: ClassVar[bool] = False  # whether it has weights to train and aggregate
     centralised: ClassVar[bool] = False  # whether it needs all nodes in one process
     Options: ClassVar[type[Settings]] = Settings  # validates the scenario's [agent] section
+    # What the aggregation rule sent for this round, such as FedProx's "proximal-mu".
+    round_config: Mapping[str, Any] = MappingProxyType({})
+    _not_checkpointed = ("site", "options", "rng", "round_config")
 
     def __init__(self, site: Site) -> None:
         self.site = site
@@ -118,10 +123,10 @@ class Policy(ABC):
     @abstractmethod
     def act(self, view: View) -> Action: ...
 
-    def observe(self, view: View, action: Action, result: Result) -> None:  # noqa: B027
+    def observe(self, view: View, action: Action, result: Result) -> None:
         """Called after every slot. Learn here only if `self.site.training`."""
 
-    def begin_round(self, number: int) -> None:  # noqa: B027
+    def begin_round(self, number: int) -> None:
         """Called before each training round, counted from 1, once the weights are loaded."""
 
     def end_round(self) -> float | None:
@@ -132,25 +137,11 @@ class Policy(ABC):
         """A copy of the model that the cloud aggregates."""
         return {}
 
-    def load_weights(self, weights: Arrays) -> None:  # noqa: B027
+    def load_weights(self, weights: Arrays) -> None:
         pass
 
-    def state(self) -> dict[str, Any]:
-        """All that the next round depends on."""
-        return {
-            name: value.state_dict() if hasattr(value, "state_dict") else value
-            for name, value in vars(self).items()
-            if name not in ("site", "options", "rng")
-        }
+    def forget(self, keys: np.ndarray) -> None:
+        """Drop all memory of these keys: a live node is about to use them for other tasks.
 
-    def load_state(self, state: dict[str, Any]) -> None:
-        for name, saved in state.items():
-            current = getattr(self, name, None)
-            if current is not None and hasattr(current, "load_state_dict"):
-                current.load_state_dict(saved)
-            elif isinstance(current, dict):
-                # In place, so that a Counter or defaultdict stays one.
-                current.clear()
-                dict.update(current, saved)
-            else:
-                setattr(self, name, saved)
+        A policy that does not override this is replaced by a new instance with the same weights.
+        """

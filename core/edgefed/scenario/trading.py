@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from edgefed.base.settings import Settings
-from edgefed.scenario.fields import Name, NonNegative, unset_by
+from edgefed.scenario.fields import Count, Name, NonNegative, unset_by
 
 
 class Trading(Settings):
@@ -14,6 +14,9 @@ class Trading(Settings):
     compute_credits_per_cycle: NonNegative = 5e-10
     credit_limit: Annotated[float | None, unset_by("none")] = Field(None, ge=0, le=1e12)
     refusing: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
+    # Slots in which a node may fail to pay or to deliver before it is shut out of the market.
+    allowance_slots: Annotated[int | None, unset_by("unlimited")] = Field(3, ge=0)
+    first_ban_slots: Count = 100
 
     @property
     def credit_limit_micro(self) -> int | None:

@@ -1,11 +1,11 @@
 """The [training] and [evaluation] sections."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from edgefed.base.settings import Settings
-from edgefed.scenario.fields import Count, Name, Replicas, unset_by
+from edgefed.scenario.fields import Count, Name, Replicas, fold_case, unset_by
 
 
 class Training(Settings):
@@ -14,7 +14,12 @@ class Training(Settings):
     replicas: Replicas = 8
     aggregation: Name = "contribution"
     participants: Annotated[Count | None, unset_by("all")] = None
+    selection: Annotated[Literal["random", "first"], BeforeValidator(fold_case)] = "random"
     weight_cap_shares: float = Field(3.0, ge=1)
+    personal: list[str] = Field(default_factory=list)  # patterns of weights that nodes keep
+    buffer: Count = 1  # updates that must be waiting before they are aggregated
+    staleness_exponent: float = Field(0.5, ge=0, le=10)
+    max_staleness: Annotated[int | None, unset_by("none")] = Field(None, ge=0)
 
 
 class Evaluation(Settings):

@@ -16,6 +16,7 @@ import httpx
 import tomli_w
 from cryptography.hazmat.primitives.asymmetric import ec
 from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL, Status
+from flwr.common.constant import ErrorCode as ErrorCode
 from flwr.common.serde import message_from_proto as message_from_proto
 from flwr.common.serde import message_to_proto as message_to_proto
 from flwr.proto import control_pb2, fab_pb2, fleet_pb2

@@ -30,7 +30,7 @@ def simulation_job(scenario: Scenario, absent: Sequence[int] = ()) -> Job:
     policy, market = load_policy(scenario.policy), scenario.market
     options = validate(policy.Options, scenario.agent, f"[agent] of {scenario.policy}")
     load_contract(market.contract, market.share_credits_per_bit, market.compute_credits_per_cycle)
-    load_aggregation(scenario.training)
+    load_aggregation(scenario.training, scenario.aggregation)
     plugins = [pkgutil.resolve_name(name) for _, name in scenario.own_classes]
     # With every option spelt out, a run that names a default is the same job as one that does not.
     document = scenario.model_dump(mode="json") | {"agent": options.model_dump(mode="json")}

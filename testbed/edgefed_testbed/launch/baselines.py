@@ -60,7 +60,7 @@ def _summary(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:
         world = replace(world, scenario=apart)
     else:
         world = for_policy(world, name)
-    return simulate(world, model).summary
+    return simulate(world, model, absent=absent).summary
 
 
 def _measures(summary: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,7 +35,7 @@ def resolve_world(request: Request) -> World:
 
 def _world(request: Request) -> World:
     world = _stored_world(request) if request.resume else for_policy(build_world(request.scenario))
-    load_aggregation(world.scenario.training)
+    load_aggregation(world.scenario.training, world.scenario.aggregation)
     if load_policy(world.scenario.policy).centralised and request.runtime != RuntimeName.INLINE:
         raise InputError(
             f"The policy '{world.scenario.policy}' needs all nodes in one process. "

@@ -1,4 +1,5 @@
 import ast
+import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,8 @@ def test_type_checkers_see_the_names_that_programs_get():
         for alias in node.names
         if alias.asname
     }
-    assert declared == {name: getattr(edgefed, name).__module__ for name in edgefed.__all__}
+    assert declared.keys() == set(edgefed.__all__)
+    for name, module in declared.items():
+        assert getattr(edgefed, name) is getattr(importlib.import_module(module), name)
     with pytest.raises(AttributeError):
         edgefed.simulat  # noqa: B018

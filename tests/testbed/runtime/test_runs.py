@@ -178,7 +178,8 @@ def test_a_slot_too_large_for_a_message_fails_with_the_fix(edgefed, tmp_path):
 def test_a_bug_in_a_policy_fails_the_run_and_names_the_log(edgefed, tmp_path):
     arguments = run_arguments(tmp_path, SMALL | {"policy": "toy_policies:Crashing"})
     errors = edgefed(*arguments, env=ENVIRONMENT, expect=1).stderr
-    assert "node-1 failed: ZeroDivisionError: a bug in the policy" in errors
+    assert "node-1 failed: The policy Crashing failed in toy_policies.py, line " in errors
+    assert "ZeroDivisionError: a bug in the policy" in errors
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
