@@ -119,7 +119,7 @@ def write_through_grpc(load: Load, batches: list[Batch]) -> float:
             started_s = time.perf_counter()
             for slot in range(first, first + len(batches) // REPEATS):
                 await client.submit(1, slot, "evaluate", present, load.trades, endorsements[slot])
-            assert (await client.drain()).void_trades == 0
+            assert not (await client.drain()).marks
             durations_s.append(time.perf_counter() - started_s)
         await client.close()
         return min(durations_s)

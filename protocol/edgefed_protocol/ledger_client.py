@@ -11,7 +11,6 @@ import grpc
 import numpy as np
 
 from edgefed.base.errors import RunError
-from edgefed.market import vote
 from edgefed.scenario.schedule import Phase
 from edgefed_protocol.identity.keys import LEDGER, SIGNATURE_BYTES, Keys
 from edgefed_protocol.identity.tls import open_aio_channel
@@ -53,10 +52,6 @@ class Settled(NamedTuple):
     checkpoint: bytes
     proofs: dict[int, bytes]  # by the tree size that a witness holds
     size: int  # the entries that the checkpoint covers
-
-    @property
-    def void_trades(self) -> int:
-        return sum(int(np.count_nonzero(own != vote.PAID)) for own in self.marks.values())
 
 
 class _Connection:

@@ -71,7 +71,7 @@ def test_a_round_is_settled_cosigned_and_kept_across_a_restart(rig, service):
         await asyncio.sleep(0.1)
         service.start()
         later = await client.drain([6])
-        assert later.void_trades == audit_run(rig.folder).void_trades > 0
+        assert np.count_nonzero(later.marks[5]) == audit_run(rig.folder).void_trades > 0
         with open_reader(rig.path) as reader:
             stored = {5: list(reader.slots())[5].marks}
         np.testing.assert_equal((settled.marks, later.marks), ({}, stored))
