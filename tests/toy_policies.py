@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgefed import Aggregation, Settings
 from edgefed.node.node import Node
 from edgefed.policies.interface import Action, Policy
 from edgefed.policies.split import estimated_split
@@ -66,6 +67,37 @@ def _finish_as_scripted(node, send_weights):
         if node.policy.round == 5 and node.index < 2:
             update.weights["value"] = [np.ones(3), np.full(20, np.nan)][node.index]
     return update
+
+
+class Stepping(Policy):
+    """Node n adds n + 1 to every weight in each round, or else FedProx's μ."""
+
+    learns = True
+
+    class Options(Settings):
+        width: int = 2
+
+    def __init__(self, site):
+        super().__init__(site)
+        self.model = {"body": np.zeros(self.options.width), "head": np.zeros(1)}
+
+    def act(self, view):
+        return Action(view.requests + self.model["body"][0] * view.task % 1)
+
+    def begin_round(self, number):
+        for array in self.model.values():
+            array += self.round_config.get("proximal-mu", self.site.node + 1)
+
+    def weights(self):
+        return self.model
+
+    def load_weights(self, weights):
+        self.model = weights
+
+
+class Equal(Aggregation):
+    def shares(self, updates):
+        return np.full(len(updates), 1 / len(updates))
 
 
 class Crashing(Counting):

@@ -30,7 +30,7 @@ class Standing(Checkpointed):
     def review(self, slot: int) -> dict[int, int]:
         """Ban the nodes that are past their allowance. Returns each new ban's length in slots."""
         allowance = self._trading.allowance_slots
-        if slot % REVIEW_EVERY_SLOTS or allowance is None:
+        if slot % REVIEW_EVERY_SLOTS or allowance == "unlimited":
             return {}
         new_bans = {}
         for node in np.flatnonzero(self.strikes > allowance).tolist():

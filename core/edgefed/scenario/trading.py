@@ -1,11 +1,11 @@
 """The [market] section: prices and credit."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from edgefed.base.settings import Settings
-from edgefed.scenario.fields import Count, Name, NonNegative, unset_by
+from edgefed.scenario.fields import Count, Name, NonNegative, fold_case, unset_by
 
 
 class Trading(Settings):
@@ -15,7 +15,9 @@ class Trading(Settings):
     credit_limit: Annotated[float | None, unset_by("none")] = Field(None, ge=0, le=1e12)
     refusing: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
     # Slots in which a node may fail to pay or to deliver before it is shut out of the market.
-    allowance_slots: Annotated[int | None, unset_by("unlimited")] = Field(3, ge=0)
+    allowance_slots: Annotated[
+        Annotated[int, Field(ge=0)] | Literal["unlimited"], BeforeValidator(fold_case)
+    ] = 3
     first_ban_slots: Count = 100
 
     @property

@@ -23,14 +23,19 @@ def simulated(changes):
 
 @pytest.mark.parametrize(
     "own",
-    [{"policy": "own_policy:FillTheGaps"}, {"training.aggregation": "own_aggregation:Median"}],
-    ids=["policy", "aggregation"],
+    [
+        {"policy": "own_policy:FillTheGaps"},
+        {"training.aggregation": "own_aggregation:Median"},
+        {"training.aggregation": "own_strategy:Cooling", "aggregation.cooling": 0.8},
+        {"nodes.1.behaviour": "own_behaviour:FreeRider", "training.aggregation": "fedavg"},
+    ],
+    ids=["policy", "aggregation", "strategy", "behaviour"],
 )
 def test_processes_give_the_inline_result(edgefed, tmp_path, own):
     arguments = run_arguments(tmp_path / "run", SMALL | own, "--runtime=local", "--json")
     local = json.loads(edgefed(*arguments, cwd=EXAMPLES, env=ENVIRONMENT).stdout)
     inline = simulated(SMALL | own)
-    for key in ("cost", "trades", "model_sha256"):
+    for key in ("cost", "trades", "void_trades", "model_sha256"):
         assert local[key] == inline[key]
     assert inline["model_sha256"] != simulated(SMALL)["model_sha256"]
 
