@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
-from edgefed.learners.bicc import Bicc
+from edgefed.learners.bicc.agent import Bicc
 from edgefed.policies.interface import Site
 from edgefed.world import World
 
@@ -12,6 +12,7 @@ class CentralActorCritic(Bicc):
     """All nodes act through the same networks, and every step follows all their gradients."""
 
     centralised = True
+    _team: Sequence[Bicc]
 
     @classmethod
     def team(cls, sites: Sequence[Site], world: World) -> list[Self]:
@@ -19,4 +20,13 @@ class CentralActorCritic(Bicc):
         # Nodes observe in order, so the gradients have all been summed when the last one steps.
         for policy in others:
             policy.networks, policy.optimisers = last.networks, {}
-        return [*others, last]
+        team = [*others, last]
+        for policy in team:
+            policy._team = team
+        return team
+
+    def end_round(self) -> float | None:
+        # Whichever node reports the shared model first, all nodes' counts must be in it.
+        for policy in self._team:
+            policy.add_counts()
+        return super().end_round()

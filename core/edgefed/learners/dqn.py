@@ -65,7 +65,7 @@ class Dqn(Learner):
         self._rewards = Rewards(site)
 
     def forget(self, keys: np.ndarray) -> None:
-        self.memory.forget_keys(keys)
+        self.memory.forget(keys)
 
     def explorers(self, rows: int) -> np.ndarray:
         """The rows that take a random action."""

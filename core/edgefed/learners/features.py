@@ -1,4 +1,4 @@
-"""What a per-task learner knows about a task: numbers that mean the same in every scenario."""
+"""What the DQNs know about a task: numbers that mean the same in every scenario."""
 
 from typing import Any
 
@@ -33,17 +33,14 @@ class Memory:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self.forget()
+        self._own = Averages(site.keys, OWN_STEP_FLOORS)
+        self._nearby = Averages(site.keys, NEARBY_STEP_FLOORS)
         self.copies = np.zeros(site.keys, np.uint8)  # for sale next door in the coming slot
         self.wanted = np.zeros(site.keys, np.uint8)  # by neighbours that lacked it, in the last
         self._heard_keys = np.empty(0, np.int64)
         self.uncovered_share = 0.0  # of neighbours' purchases and misses, the misses
 
-    def forget(self) -> None:
-        self._own = Averages(self._site.keys, OWN_STEP_FLOORS)
-        self._nearby = Averages(self._site.keys, NEARBY_STEP_FLOORS)
-
-    def forget_keys(self, keys: np.ndarray) -> None:
+    def forget(self, keys: np.ndarray) -> None:
         self._own.forget(keys)
         self._nearby.forget(keys)
         self.copies[keys] = self.wanted[keys] = 0

@@ -43,6 +43,9 @@ class Learner(Policy):
         self.optimisers = {name: Adam(network) for name, network in self.networks.items()}
         self.progress = 0.0  # the share of the rounds that came before this one
         self.losses: list[float] = []
+        self._trained = [each for each in self.networks.parameters() if each.requires_grad]
+        self._proximal_mu = 0.0
+        self._received: list[tuple[nn.Parameter, torch.Tensor]] = []
 
     @abstractmethod
     def build(self, rng: np.random.Generator) -> dict[str, nn.Module]: ...
@@ -59,20 +62,30 @@ class Learner(Policy):
             return np.arange(rows)
         return np.sort(self.rng.choice(rows, most, replace=False, shuffle=False))
 
-    def step(self) -> None:
-        """One Adam step on every network, along the gradients that `backward` left."""
+    def step(self, share: float = 1.0) -> None:
+        """One Adam step on every network, along the gradients that `backward` left.
+
+        `share` scales the learning rates.
+        """
         options = self.options
-        share = 1 - (1 - options.final_rate_share) * self.progress
+        for parameter, received in self._received:
+            if parameter.grad is not None:
+                # The slope of FedProx's term, μ / 2 × the squared distance from the round's model.
+                parameter.grad += self._proximal_mu * (parameter.detach() - received)
+        share *= 1 - (1 - options.final_rate_share) * self.progress
         for name, optimiser in self.optimisers.items():
             rate = options.critic_learning_rate if name == "critic" else options.actor_learning_rate
             optimiser.step(rate * share)
         if self.site.node == options.bad_node:
-            for parameter in self.networks.parameters():
+            for parameter in self._trained:
                 parameter.data += tensor(self.rng.normal(0, options.bad_noise, parameter.shape))
 
     def begin_round(self, number: int) -> None:
-        self.progress = (number - 1) / self.site.scenario.training.rounds
+        # Live nodes go on learning after the scenario's last round.
+        self.progress = min((number - 1) / max(self.site.scenario.training.rounds, 1), 1.0)
         self.losses.clear()
+        self._proximal_mu = float(self.round_config.get("proximal-mu", 0))
+        self._received = [(x, x.detach().clone()) for x in self._trained if self._proximal_mu]
 
     def end_round(self) -> float | None:
         """The critic's mean loss. The actor's is a surrogate whose value means nothing."""

@@ -57,7 +57,9 @@ class Adam:
     """Torch's fused Adam step. `torch.optim.Adam` would import the compiler in every process."""
 
     def __init__(self, module: nn.Module) -> None:
-        self._parameters: list[Tensor] = list(module.parameters())
+        self._parameters: list[Tensor] = [
+            each for each in module.parameters() if each.requires_grad
+        ]
         self._means = [torch.zeros_like(each) for each in self._parameters]
         self._squares = [torch.zeros_like(each) for each in self._parameters]
         self._steps = [torch.zeros(()) for _ in self._parameters]
@@ -65,7 +67,7 @@ class Adam:
     def step(self, learning_rate: float) -> None:
         """Follow the gradients that `backward` left, and clear them."""
         gradients: list[Any] = [each.grad for each in self._parameters]
-        if gradients[0] is None:  # nothing was asked for since the last step
+        if not gradients or gradients[0] is None:  # nothing was asked for since the last step
             return
         with torch.no_grad():
             adam(
@@ -83,14 +85,3 @@ class Adam:
         for name, tensors in self.state_dict().items():
             for own, saved in zip(tensors, state[name], strict=True):
                 own.copy_(torch.as_tensor(saved))
-
-
-class Residual(Perceptron):
-    """A perceptron beside a linear map, which is quick to learn and carries beyond the data."""
-
-    def __init__(self, widths: Sequence[int], rng: np.random.Generator) -> None:
-        super().__init__(widths, rng)
-        self.direct = nn.Parameter(torch.zeros(widths[0], widths[-1]))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(super().forward(x), x, self.direct)

@@ -23,11 +23,6 @@ class Rewards:
     def __init__(self, site: Site) -> None:
         self._site = site
 
-    def base_cost(self, keys: np.ndarray, copies: np.ndarray) -> np.ndarray:
-        """The price of going without each task, from a seller with no interest in it."""
-        site, task = self._site, keys % self._site.catalogue.kinds
-        return np.where(copies, site.share_price[task], site.compute_price[task]) / MICRO
-
     def follow(self, keys: np.ndarray, view: View, result: Result) -> Followed:
         """Look up these keys. The view's other misses count towards the load."""
         listed = np.union1d(keys, view.key)
@@ -59,17 +54,3 @@ class Rewards:
         delay_s = others_s * weight / np.maximum(others_weight, 1)
         own = np.where(computed, estimate.at_home, result.cost)
         return estimate, own + site.scenario.costs.per_transfer_s * delay_s
-
-
-def holding_rewards(
-    requests: np.ndarray,
-    miss_cost: np.ndarray,
-    share_cost: np.ndarray,
-    copies: np.ndarray,  # for sale next door
-    wanted: np.ndarray,  # neighbours that were asked for it and lacked it
-    credit: np.ndarray,  # 0 to 1: how much the misses that a sole holder spares count
-) -> np.ndarray:
-    """What holding each task saved in this slot, or would have."""
-    spared = ((requests > 0) + wanted) * (miss_cost - share_cost) * (copies == 0)
-    # Negative for a result so large that buying it costs more than a miss: that counts in full.
-    return np.maximum((requests > 0) * share_cost + np.minimum(credit * spared, spared), 0)

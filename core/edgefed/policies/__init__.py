@@ -4,7 +4,7 @@ from edgefed.base.plugins import PluginKind, load_class
 from edgefed.policies.interface import Policy
 
 BUILT_IN = {
-    "bicc": "edgefed.learners.bicc:Bicc",
+    "bicc": "edgefed.learners.bicc.agent:Bicc",
     "bicc-paper": "edgefed.learners.bicc_paper:BiccPaper",
     "central-a2c": "edgefed.learners.central:CentralActorCritic",
     "fade": "edgefed.learners.dqn:Fade",

@@ -46,8 +46,7 @@ class Formula(Policy):
         self.rates.count_own(view.key[view.requests > 0])
         copies = self.patience.copies(view, self.rng)
         alone = copies == 0
-        rates = self.rates.per_slot(self.rates.current(view.key))
-        own, nearby = self.rates.mixed(rates).T
+        own, nearby = self.rates.forecast(view.key)
 
         share_price = site.share_price[view.task] / MICRO
         spared = costs_under_load(site, view.task, *self.loads).cheaper - share_price
@@ -58,7 +57,7 @@ class Formula(Policy):
 
         bits = site.catalogue.result_bits[view.task]
         worth = saving * np.exp(log_gain) / bits
-        keep, _ = pack(view.starts, worth, bits, site.cache_bits)
+        keep = pack(view.starts, worth, bits, site.cache_bits)
         self.patience.note(view, keep, copies)
         # What is not packed may still fill a gap.
         return Action(np.where(keep, np.inf, worth), estimated_split(site, view))
@@ -83,9 +82,10 @@ class Formula(Policy):
     def observe(self, view: View, action: Action, result: Result) -> None:
         self.rates.end_slot(result.nearby)
         assert action.offload is not None
-        cpu, link = task_loads(self.site, view.task[view.miss])
-        sent = action.offload[view.miss]
-        loads = np.array([cpu[~sent].sum(), link[sent].sum()]) / self.site.replicas
+        sent, loads = action.offload[view.miss], np.zeros(2)
+        if len(sent):
+            cpu, link = task_loads(self.site, view.task[view.miss])
+            loads[:] = np.bincount(sent, np.where(sent, link, cpu), 2) / self.site.replicas
         self.loads += _TRAFFIC_STEP * (loads - self.loads)
         traffic = np.array([np.count_nonzero(~view.cached), len(sent), result.nearby.wanted.sum()])
         self.traffic += _TRAFFIC_STEP * (traffic - self.traffic)

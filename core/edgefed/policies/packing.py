@@ -14,23 +14,22 @@ def pack(
     worth: np.ndarray,  # [row], positive: value for each bit
     bits: np.ndarray,  # [row]
     cache_bits: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to keep, and each replica's margin: the worth of the first row that does not fit.
+) -> np.ndarray:
+    """The rows to keep.
 
-    Rows well above the margin are kept, and the knapsack is solved exactly for those around it.
-    The margin is zero where every row fits.
+    The margin is the first row, in falling order of worth, that does not fit. Rows well above it
+    are kept, and the knapsack is solved exactly for those around it.
     """
-    keep, margin = np.zeros(len(worth), np.bool_), np.zeros(len(starts) - 1)
-    for replica, (begin, end) in enumerate(pairwise(starts.tolist())):
-        rows = begin + (-worth[begin:end]).argsort(kind="stable")
-        margin[replica] = _fill(keep, rows, worth, bits, cache_bits)
-    return keep, margin
+    keep, falling = np.zeros(len(worth), np.bool_), -worth
+    for begin, end in pairwise(starts.tolist()):
+        _fill(keep, begin + falling[begin:end].argsort(kind="stable"), worth, bits, cache_bits)
+    return keep
 
 
 @compiled
 def _fill(
     keep: np.ndarray, rows: np.ndarray, worth: np.ndarray, bits: np.ndarray, cache_bits: int
-) -> float:
+) -> None:
     """Mark what one cache keeps of `rows`, which are in falling order of worth."""
     count = fitting = all_bits = 0
     for i in rows:
@@ -44,7 +43,6 @@ def _fill(
     taken = _knapsack(core, worth, bits, free_bits)
     for place, i in enumerate(core):
         keep[i] = (taken >> place) & 1
-    return worth[rows[fitting]] if fitting < count else 0.0
 
 
 @compiled

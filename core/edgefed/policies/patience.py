@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from edgefed.policies.checkpointed import Checkpointed
 from edgefed.policies.interface import Site, View
+from edgefed.policies.plain_state import PlainState
 
 
-class Patience(Checkpointed):
+class Patience(PlainState):
     """A sole holder overlooks a new copy next door until its turn for that task comes.
 
     If its own users ask for the task in that slot, it lets the turn pass with the given chance.

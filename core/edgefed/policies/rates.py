@@ -1,26 +1,26 @@
 """How often each task is requested here and next door, as running means over several horizons."""
 
+import math
+
 import numpy as np
 
-from edgefed.policies.checkpointed import Checkpointed
+from edgefed.base.compiled import compiled
 from edgefed.policies.interface import Nearby
+from edgefed.policies.plain_state import PlainState
 
-HORIZONS_SLOTS = np.array([4.0, 14.0, 50.0, 400.0], np.float32)
+HORIZONS_SLOTS = np.array([4.0, 14.0, 50.0, 400.0])
+HORIZONS = len(HORIZONS_SLOTS)
 OWN, NEARBY = 0, 1
+# Added to the longest horizon's count, so that no task's rate is zero.
+PRIOR_REQUESTS = 0.3
 
-# Added to the longest horizon, so that a task that was never requested has a rate above zero.
-_PRIOR_REQUESTS = np.array([0, 0, 0, 0.3], np.float32)
+_KEPT_EACH_SLOT = np.exp(-1 / HORIZONS_SLOTS)
 _MIX_STEP_PER_REQUEST, _LONGEST_MIX_STEP = 0.02, 1.5
 _LEAST_MIX_WEIGHT = 1e-3  # from which a horizon can come back when the demand changes
 
 
-def faded(counts: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """Counts [..., source, horizon] after some slots [...] without a request."""
-    return counts * np.exp(slots.astype(np.float32)[..., None, None] / -HORIZONS_SLOTS)
-
-
-class Rates(Checkpointed):
-    """Each slot is `count_own`, any number of readings, then `end_slot`.
+class Rates(PlainState):
+    """Each slot is `count_own`, any number of `forecast`, then `end_slot`.
 
     A node hears of its neighbours' requests a slot late, and counts them when it hears. The work
     follows the tasks that are asked about, never the catalogue.
@@ -28,51 +28,96 @@ class Rates(Checkpointed):
 
     def __init__(self, keys: int) -> None:
         self.slot = 1
-        self.counts = np.zeros((keys, 2, len(HORIZONS_SLOTS)), np.float32)  # as of `heard_at`
+        self.counts = np.zeros((keys, 2, HORIZONS), np.float32)  # faded up to `heard_at`
         self.heard_at = np.zeros(keys, np.int32)  # the slot of the last request; 0 if none
-        self.mix = np.full(len(HORIZONS_SLOTS), 1 / len(HORIZONS_SLOTS), np.float32)
+        self.spans = np.ones(HORIZONS)  # the counts of a task that was requested in every slot
+        self.mix = np.full(HORIZONS, 1 / HORIZONS)  # each horizon's weight in a forecast
 
     def count_own(self, keys: np.ndarray) -> None:
         """These distinct keys were requested here."""
-        counts = self.current(keys)
-        self._adapt_mix(counts[:, OWN])
-        counts[:, OWN] += 1
-        self.counts[keys], self.heard_at[keys] = counts, self.slot
+        # No horizon foresees a task's first request.
+        _adapt_mix(self.mix, self.by_horizon(keys[self.counts[keys, OWN, -1] > 0]))
+        _count(keys, np.ones(len(keys), np.int64), OWN, self.counts, self.heard_at, self.slot)
 
     def end_slot(self, nearby: Nearby) -> None:
         self.slot += 1
-        wanted = np.flatnonzero(nearby.wanted)
-        keys = nearby.key[wanted]
-        counts = self.current(keys)
-        counts[:, NEARBY] += nearby.wanted[wanted, None]
-        self.counts[keys], self.heard_at[keys] = counts, self.slot
+        self.spans = self.spans * _KEPT_EACH_SLOT + 1
+        _count(nearby.key, nearby.wanted, NEARBY, self.counts, self.heard_at, self.slot)
 
-    def current(self, keys: np.ndarray) -> np.ndarray:
-        """The faded counts [key, source, horizon]."""
-        return faded(self.counts.take(keys, axis=0), self.slot - self.heard_at[keys])
-
-    def per_slot(self, counts: np.ndarray) -> np.ndarray:
-        """Counts [..., horizon] as rates. Until a horizon has passed, that is nearly a mean."""
-        slots = np.expm1(-self.slot / HORIZONS_SLOTS) / np.expm1(-1 / HORIZONS_SLOTS)
-        rates: np.ndarray = (counts + _PRIOR_REQUESTS) / slots
+    def by_horizon(self, keys: np.ndarray) -> np.ndarray:
+        """Requests a slot [source, key, horizon]. Until a horizon has passed, a near-plain mean."""
+        rates = np.empty((2, len(keys), HORIZONS))
+        _read(rates, keys, self.counts, self.heard_at, self.spans, self.slot)
         return rates
 
-    def mixed(self, rates: np.ndarray) -> np.ndarray:
-        """One forecast from rates [..., horizon]. BLAS would round by how they lie in memory."""
-        forecast: np.ndarray = np.einsum("...h,h->...", rates, self.mix)
-        return forecast
+    def forecast(self, keys: np.ndarray) -> np.ndarray:
+        """Requests a slot [source, key]. BLAS would round by how the rates lie in memory."""
+        rates: np.ndarray = np.einsum("skh,h->sk", self.by_horizon(keys), self.mix)
+        return rates
 
     def forget(self, keys: np.ndarray) -> None:
         self.counts[keys] = self.heard_at[keys] = 0
 
-    def _adapt_mix(self, counts: np.ndarray) -> None:
-        """Shift weight to the horizons that gave these requests the highest rates.
+    def restart(self) -> None:
+        """Once every key is forgotten, take rates over the coming slots alone."""
+        self.spans = np.ones(HORIZONS)
 
-        This is an exponentiated gradient step on the likelihood of the mixed rate.
-        """
-        rates = self.per_slot(counts[counts[:, -1] > 0])  # no horizon foresees a new task
-        if len(rates):
-            gain = (rates / self.mixed(rates)[:, None]).mean(axis=0) - 1
-            step = min(_MIX_STEP_PER_REQUEST * len(rates), _LONGEST_MIX_STEP)
-            mix = np.maximum(self.mix * np.exp(np.minimum(step * gain, 1)), _LEAST_MIX_WEIGHT)
-            self.mix = mix / mix.sum()
+
+@compiled
+def _count(
+    keys: np.ndarray,
+    askers: np.ndarray,
+    source: int,
+    counts: np.ndarray,
+    heard_at: np.ndarray,
+    slot: int,
+) -> None:
+    for i, key in enumerate(keys):
+        if askers[i]:
+            for h in range(HORIZONS):
+                kept = math.exp((heard_at[key] - slot) / HORIZONS_SLOTS[h])
+                counts[key, OWN, h] *= kept
+                counts[key, NEARBY, h] *= kept
+                counts[key, source, h] += askers[i]
+            heard_at[key] = slot
+
+
+@compiled
+def _read(
+    rates: np.ndarray,
+    keys: np.ndarray,
+    counts: np.ndarray,
+    heard_at: np.ndarray,
+    spans: np.ndarray,
+    slot: int,
+) -> None:
+    for i, key in enumerate(keys):
+        for h in range(HORIZONS):
+            kept = math.exp((heard_at[key] - slot) / HORIZONS_SLOTS[h])
+            prior = PRIOR_REQUESTS * (h == HORIZONS - 1)
+            rates[OWN, i, h] = (counts[key, OWN, h] * kept + prior) / spans[h]
+            rates[NEARBY, i, h] = (counts[key, NEARBY, h] * kept + prior) / spans[h]
+
+
+@compiled
+def _adapt_mix(mix: np.ndarray, rates: np.ndarray) -> None:
+    """Shift weight to the horizons that gave the highest own rates to the tasks now requested.
+
+    This is an exponentiated gradient step on the likelihood of the forecast. It overwrites `rates`.
+    """
+    tasks, total = rates.shape[1], 0.0
+    for i in range(tasks):
+        forecast = 0.0
+        for h in range(HORIZONS):
+            forecast += mix[h] * rates[OWN, i, h]
+        for h in range(HORIZONS):
+            rates[OWN, i, h] /= forecast
+    for h in range(HORIZONS):
+        slope = 0.0
+        for i in range(tasks):
+            slope += rates[OWN, i, h] - 1
+        step = min(_MIX_STEP_PER_REQUEST, _LONGEST_MIX_STEP / max(tasks, 1))
+        mix[h] = max(mix[h] * math.exp(min(step * slope, 1.0)), _LEAST_MIX_WEIGHT)
+        total += mix[h]
+    for h in range(HORIZONS):
+        mix[h] /= total

@@ -3,6 +3,7 @@
 from typing import Any
 
 from edgefed.scenario.costs import Costs
+from edgefed.scenario.old_agents import migrate_agent
 from edgefed.scenario.training import Training
 
 FORMAT_VERSION = 2
@@ -24,6 +25,7 @@ def migrate(document: dict[str, Any]) -> None:
     if document.get("version") != 1:
         return
     document["version"] = FORMAT_VERSION
+    migrate_agent(document)
     selects = "selection" in Training.model_fields
     if is_stored(document) and "participants" in document["training"] and selects:
         document["training"].setdefault("selection", "first")

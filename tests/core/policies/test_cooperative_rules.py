@@ -5,13 +5,13 @@ import pytest
 
 from edgefed.node.subarea import Subarea
 from edgefed.policies import RULES, load_policy
-from edgefed.policies.interface import Nearby, View
 from edgefed.policies.patience import Patience
 from edgefed.policies.rates import HORIZONS_SLOTS, Rates
 from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
 from edgefed.workloads.building import build_world
 from paths import ROOT
+from views import nearby, view_of
 
 PLACES, SLOTS = 5, 200
 LONE_NODE = {
@@ -35,32 +35,19 @@ def requests_of(world):
     return [int(demand.draw(slot).tasks[0]) for slot in range(SLOTS)]
 
 
-def nearby(keys=(), wanted=()):
-    keys, wanted = np.array(keys, np.int64), np.array(wanted, np.int64)
-    return Nearby(0 * keys, keys, keys, 0 * keys, wanted)
-
-
-def view_of(slot, tasks, requests=1, copies=0, cached=False):
-    tasks, ones = np.array(tasks), np.ones(len(tasks), np.int64)
-    order = np.arange(1, len(tasks) + 1)
-    requests, copies, cached = requests * ones, copies * ones, cached * ones > 0
-    rows = 0 * ones, tasks, tasks, requests, copies, order, 0 * ones, cached
-    return View(slot, np.array([0, len(tasks)]), *rows, ~cached & (copies == 0), 0 * ones)
-
-
 def test_rates_are_the_weighted_means_of_every_slots_requests():
-    rng, rates = np.random.default_rng(0), Rates(6)
+    rng, rates = np.random.default_rng(0), Rates(7)
     own, wanted = rng.random((80, 6)) < 0.2, rng.poisson(0.3, (80, 6))
     for slot in range(79):
         rates.count_own(np.flatnonzero(own[slot]))
         rates.end_slot(nearby(range(6), wanted[slot]))
     rates.count_own(np.flatnonzero(own[79]))
-    found = rates.per_slot(rates.current(np.arange(6))) - rates.per_slot(np.zeros(4))
+    found = rates.by_horizon(np.arange(6)) - rates.by_horizon(np.array([6]))
     heard = np.vstack([np.zeros(6), wanted[:-1]])  # a slot late
     for place, horizon in enumerate(HORIZONS_SLOTS):
         weights = np.exp(np.arange(80) / horizon)
         expected = [np.average(each, axis=0, weights=weights) for each in (own, heard)]
-        np.testing.assert_allclose(found[:, :, place].T, expected, rtol=1e-3, atol=1e-7)
+        np.testing.assert_allclose(found[:, :, place], expected, rtol=1e-3, atol=1e-7)
 
 
 @pytest.mark.parametrize(("life_slots", "best"), [(4, 0), (10**6, -1)])

@@ -5,14 +5,13 @@ import copy
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import minimize_scalar
 
-from edgefed.learners.bicc import Bicc, saving_loss, soft_gradient
+from edgefed.learners.bicc.agent import Bicc
 from edgefed.learners.bicc_paper import BiccPaper
 from edgefed.learners.dqn import Replay, double_q_targets
 from edgefed.learners.features import Memory
-from edgefed.learners.networks import Adam, Residual
-from edgefed.learners.rewards import Rewards, holding_rewards
+from edgefed.learners.networks import Adam, Perceptron
+from edgefed.learners.rewards import Rewards
 from edgefed.market.clearing import open_market
 from edgefed.market.fills import FillWriter
 from edgefed.market.messages import COMPUTED, HIT
@@ -24,25 +23,8 @@ from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
 
 
-def test_the_actors_slope_is_autograds():
-    logit, advantage = np.random.default_rng(0).normal(0, 2, (2, 50))
-    x = torch.tensor(logit, requires_grad=True)
-    choice = torch.distributions.Bernoulli(logits=x)
-    (choice.probs * torch.tensor(advantage) + 0.3 * choice.entropy()).sum().backward()
-    assert soft_gradient(logit, advantage, 0.3) == pytest.approx(x.grad.numpy())
-
-
-def test_the_critics_loss_is_least_at_the_mean_and_has_the_slope_it_claims():
-    saved, weight = np.array([0, 0, 0, 0, 0.5, 7.0]), np.full(6, 0.3)
-    best = minimize_scalar(lambda x: saving_loss(np.full(6, x), saved, weight)[0].sum())
-    assert np.exp(best.x) == pytest.approx(saved.mean())
-    x = np.linspace(-2, 2, 6)
-    above, below = (saving_loss(x + step, saved, weight)[0] for step in (1e-6, -1e-6))
-    assert saving_loss(x, saved, weight)[1] == pytest.approx((above - below) / 2e-6, rel=1e-5)
-
-
 def test_adam_steps_as_torchs_does():
-    ours, theirs = (Residual([3, 5, 2], np.random.default_rng(0)) for _ in range(2))
+    ours, theirs = (Perceptron([3, 5, 2], np.random.default_rng(0)) for _ in range(2))
     optimiser, reference = Adam(ours), torch.optim.Adam(theirs.parameters(), lr=0.02)
     x = torch.linspace(-1, 1, 12).view(4, 3)
     for _ in range(10):
@@ -93,7 +75,7 @@ def world():
     return build_world(load_scenario("paper", [*settings, "market.contract=flat"]))
 
 
-def test_the_holding_reward_is_what_the_market_charges_for_going_without(world):
+def test_the_cost_of_going_without_is_what_the_market_charges(world):
     network, shared, missed = Network(world), 0, 0
     rewards = Rewards(network.subareas[0].site)
     for slot in range(0, 30, 2):
@@ -111,26 +93,12 @@ def test_the_holding_reward_is_what_the_market_charges_for_going_without(world):
             fork.step(slot, without_it)
             _, (other, *_) = fork.step(slot + 1, random_scores(slot + 1))
             now = rewards.follow(view.key[[row]], view, result)
-            (saved,) = holding_rewards(
-                now.requests, now.miss_cost.at_home, now.share_cost, view.copies[[row]],
-                np.zeros(1), np.ones(1),
-            )  # fmt: skip
+            price = now.share_cost if view.copies[row] else now.miss_cost.at_home
+            (saved,) = price * (now.requests > 0)
             assert saved == pytest.approx(other.replica_cost[0] - result.replica_cost[0])
             shared += result.outcome[row] == HIT and view.copies[row] > 0
             missed += result.outcome[row] == HIT and view.copies[row] == 0
     assert shared and missed
-
-
-def test_a_sole_holder_is_credited_with_its_neighbours_misses():
-    ones = np.ones(2)
-    saved = holding_rewards(0 * ones, 0.5 * ones, 0.1 * ones, np.array([0, 1]), 3 * ones, ones / 2)
-    assert saved == pytest.approx([3 * 0.4 / 2, 0])
-
-
-def test_a_result_dearer_to_buy_than_to_compute_saves_only_the_miss():
-    ones = np.ones(3)
-    saved = holding_rewards(ones, 0.3 * ones, 0.5 * ones, np.zeros(3), np.arange(3.0), ones)
-    assert saved == pytest.approx([0.3, 0.3 - 0.2, 0])  # each neighbour is made to pay 0.2 more
 
 
 def test_memory_knows_the_neighbours_caches_and_wants(world):
@@ -152,7 +120,7 @@ def test_memory_knows_the_neighbours_caches_and_wants(world):
 def test_all_nodes_start_from_the_seeds_weights(world):
     def first_weights(seed, node):
         other = build_world(world.scenario.changed({"seed": seed}))
-        return Bicc(Subarea(other, node, "train", 1).site).weights()["actor.weight1"]
+        return Bicc(Subarea(other, node, "train", 1).site).weights()["trunk.weight1"]
 
     assert (first_weights(1, 0) == first_weights(1, 2)).all()
     assert (first_weights(1, 0) != first_weights(2, 0)).all()
@@ -166,10 +134,10 @@ def test_the_central_learner_steps_along_the_sum_of_all_nodes_gradients(world):
         market, writer = open_market(changed, round_.replicas), FillWriter(20)
         for node in nodes:
             node.begin(round_, {})
-            direct = node.policy.networks.critic.direct
+            direct = node.policy.networks.critic.weight1
             for name, optimiser in node.policy.optimisers.items():
                 optimiser.step = lambda _, x=direct, n=name: n == "critic" and found.append(x.grad)
-        for slot in range(4):
+        for slot in range(2):
             fills = writer.fills(market.clear(slot, [node.order(slot) for node in nodes]))
             for node, fill in zip(nodes, fills, strict=True):
                 node.settle(fill)

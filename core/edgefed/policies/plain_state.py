@@ -3,7 +3,7 @@
 from typing import Any
 
 
-class Checkpointed:
+class PlainState:
     """Saves and restores every attribute whose name does not begin with an underscore."""
 
     def state_dict(self) -> dict[str, Any]:
