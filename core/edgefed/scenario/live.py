@@ -54,7 +54,7 @@ class Function(Settings):
     family_segments: int = Field(1, ge=0, le=16)  # how much of the path names a task's family
     concurrency: int = Field(4, ge=1, le=1024)  # calls at once, at each node
     queue: int = Field(64, ge=0, le=100_000)  # calls that may wait for their turn
-    timeout_s: float = Field(30.0, gt=0, le=3600)  # for a call, and again for its wait in the queue
+    timeout_s: float = Field(30.0, gt=0, le=1800)  # for a call, and again for its wait in the queue
     max_body_bytes: int = Field(2**20, ge=0, le=2**28)
     max_result_bytes: int = Field(2**24, ge=1, le=2**30)
 
@@ -85,5 +85,5 @@ class Live(Settings):
     waiting_share: float = Field(0.1, gt=0, le=0.5)  # of the cache, for results not yet judged
     max_requests: int = Field(1024, ge=1, le=10**6)  # unanswered at one node
     peer_timeout_s: float = Field(0.5, gt=0, le=60)  # beyond the time that a purchase should take
-    first_checks: int = Field(10, ge=0, le=10**6)  # purchases recomputed, of each node's results
-    check_share: float = Field(0.01, ge=0, le=1)  # and this share of the later ones
+    allowance: float = Field(20.0, gt=0, le=1e12)  # credits that a buyer may owe a seller unsigned
+    allowance_refill_s: float = Field(3600.0, gt=0, le=1e9)

@@ -17,6 +17,8 @@ from edgefed_testbed.cli.deploy import deploy
 from edgefed_testbed.cli.evaluate import evaluate
 from edgefed_testbed.cli.explain import explain
 from edgefed_testbed.cli.ledger import ledger
+from edgefed_testbed.cli.live import live
+from edgefed_testbed.cli.replay import replay
 from edgefed_testbed.cli.report import report
 from edgefed_testbed.cli.reproduce import reproduce
 from edgefed_testbed.cli.run import run
@@ -32,6 +34,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(run)
+app.command()(live)
+app.command()(replay)
 app.command()(compare)
 app.command()(evaluate)
 app.command()(reproduce)

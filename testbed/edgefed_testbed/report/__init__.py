@@ -6,6 +6,7 @@ from edgefed.base.errors import InputError
 from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
 from edgefed_testbed.experiments import COMPARISON_FILE
+from edgefed_testbed.live import is_live
 from edgefed_testbed.report.comparison_page import comparison_page
 from edgefed_testbed.report.html import render
 from edgefed_testbed.report.page import Page
@@ -33,6 +34,10 @@ def build_page(folder: Path) -> Page:
     try:
         if (folder / COMPARISON_FILE).is_file():
             return comparison_page(folder)
+        if is_live(folder):
+            from edgefed_testbed.live.page import live_page  # which imports this package's parts
+
+            return live_page(folder)
         return run_page(read_run(RunFolder(folder)))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(

@@ -1,0 +1,80 @@
+"""Listening for HTTP, and running a live member until it is told to stop."""
+
+import asyncio
+import signal
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import uvloop
+from aiohttp import StreamReader, web
+
+from edgefed.base.errors import RunError
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
+_IDLE_CONNECTION_S = 75.0
+
+
+@asynccontextmanager
+async def listening(
+    handler: Handler, host: str, port: int, tls: ssl.SSLContext | None = None, *, grace_s: float
+) -> AsyncIterator[int]:
+    """Yields the port. On leaving, the requests in hand get `grace_s` to finish.
+
+    A handler runs on when its caller hangs up, since others may be waiting for its result.
+    """
+    server = web.Server(handler, access_log=None, keepalive_timeout=_IDLE_CONNECTION_S)
+    runner = web.ServerRunner(server, shutdown_timeout=grace_s)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise RunError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
+
+
+async def read_at_most(stream: StreamReader, limit_bytes: int) -> bytes | None:
+    """The whole stream, or None as soon as it passes the limit."""
+    chunks, size_bytes = [], 0
+    while chunk := await stream.readany():
+        chunks.append(chunk)
+        size_bytes += len(chunk)
+        if size_bytes > limit_bytes:
+            return None
+    return b"".join(chunks)
+
+
+async def is_set_within(event: asyncio.Event, timeout_s: float) -> bool:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), timeout_s)
+    return event.is_set()
+
+
+@asynccontextmanager
+async def in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
+    """Run endless jobs beside the block. If one fails, the block is stopped with its error."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(job) for job in jobs]
+            yield
+            for task in tasks:
+                task.cancel()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+
+
+def run_until_signalled(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    """Call `serve` with an event that SIGTERM and SIGINT set."""
+
+    async def main() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await serve(stop)
+
+    uvloop.run(main())

@@ -1,0 +1,1 @@
+"""The cloud of a live network (docs/live.md). No request, result or task key ever reaches it."""

@@ -1,0 +1,145 @@
+"""`edgefed live` and `edgefed replay` as a user runs them, with processes and a ledger."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import httpx
+import pytest
+
+from edgefed.runs.folder import RunFolder
+from live_functions import digest
+from running import ENVIRONMENT, wait_for
+
+SCENARIO = """
+policy = "lru"
+[network]
+nodes = 3
+[live]
+slot_s = 0.1
+request_log = true
+[functions.f]
+python = "live_functions:slow_digest"
+pure = true
+concurrency = 1
+offload = true
+"""
+
+
+@contextmanager
+def serving(scenario: Path, out: Path, stop_with=signal.SIGINT):
+    command = ["edgefed", "live", str(scenario), "--out", str(out)]
+    (out / "live.json").unlink(missing_ok=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, env=ENVIRONMENT, **pipes) as launcher:
+        try:
+            wait_for(lambda: (out / "live.json").exists() or launcher.poll() is not None, "nodes")
+            assert launcher.poll() is None, launcher.stdout.read()
+            yield [node["url"] for node in json.loads((out / "live.json").read_text())["nodes"]]
+        finally:
+            launcher.send_signal(stop_with)
+            output, _ = launcher.communicate()
+    assert launcher.returncode == 0 and "Ledger verified" in output, output
+
+
+class Clients(threading.Thread):
+    """Asks node 2 for a new object, and a little later nodes 0 and 1, which then buy it."""
+
+    def __init__(self, urls):
+        super().__init__()
+        self.urls, self.faults, self.bought, self.stop = urls, [], 0, threading.Event()
+
+    def run(self):
+        with httpx.Client(trust_env=False, timeout=60) as client:
+            for n in count(12):
+                with suppress(httpx.HTTPError):  # node 2 is the one that is killed
+                    client.get(f"{self.urls[2]}/f/{n}", timeout=0.2)
+                for node, path in [(0, f"/{n - 6}"), (1, f"/{n - 12}")]:
+                    try:
+                        answer = client.get(f"{self.urls[node]}/f{path}")
+                        assert (answer.status_code, answer.content) == (200, digest(path))
+                        self.bought += "shared" in answer.headers["Cache-Status"]
+                    except (httpx.HTTPError, AssertionError) as fault:
+                        self.faults.append(fault)
+                if self.stop.wait(0.02):
+                    return
+
+    def wait_for_purchases(self):
+        before = self.bought
+        wait_for(lambda: self.bought >= before + 8, "more purchases")
+
+
+def test_it_serves_through_failures_pays_once_and_carries_on(tmp_path, edgefed):
+    scenario, run = tmp_path / "app.toml", RunFolder(tmp_path / "run")
+    scenario.write_text(SCENARIO)
+    with serving(scenario, run.path) as urls:
+        clients = Clients(urls)
+        clients.start()
+        try:
+            for member in ("node-2", "cloud", "ledger"):
+                clients.wait_for_purchases()
+                pid = json.loads((run.path / "processes.json").read_text())[member]
+                os.kill(
+                    pid, signal.SIGSTOP
+                )  # as if cut off: it answers nothing, and closes nothing
+                time.sleep(1.5)
+                os.kill(pid, signal.SIGKILL)
+            clients.wait_for_purchases()
+        finally:
+            clients.stop.set()
+            clients.join()
+    assert not clients.faults
+    first = run.read_summary()
+    assert first["events"]["process restarted"] == 3 and "stopped unsettled" not in first["events"]
+    purchases = sum(node["purchases"] for node in first["nodes"][:2])
+    bought = sum(
+        node["requests"] * (node["shared_rate"] + node["joined_rate"] + node["offloaded_rate"])
+        for node in first["nodes"][:2]
+    )
+    assert purchases == round(bought) >= clients.bought  # every delivery, and each only once
+    assert (run.path / "report.html").exists()
+
+    log = tmp_path / "log.csv"
+    log.write_text("node,url\n" + "0,/new a\n" * 10 + "0,/f/new%20a\n")
+    genesis = run.genesis.read_bytes()
+    with serving(scenario, run.path, signal.SIGTERM):
+        replayed = json.loads(edgefed("replay", log, "--to", run.path, "--json").stdout)
+        refusal = edgefed("live", scenario, "--out", run.path, expect=2, env=ENVIRONMENT)
+        assert "still running" in refusal.stderr
+    assert replayed["statuses"] == {"200": 11} and replayed["served"]["computed"] == 1
+    assert replayed["latency_s"]["max"] >= replayed["latency_s"]["p50"] > 0
+    second = run.read_summary()
+    assert run.genesis.read_bytes() == genesis and second["requests"] == first["requests"] + 11
+    assert second["audit"]["trades"] == first["audit"]["trades"]
+    edgefed("ledger", "verify", run.path)
+    edgefed("replay", log, "--to", run.path, expect=1)
+
+    written = run.path / "requests.csv"
+    assert "new" not in written.read_text()
+    with written.open() as file:
+        objects = {row["object"] for row in csv.DictReader(file)}
+    described = json.loads(edgefed("trace", written, "--json").stdout)
+    assert described["objects"] == len(objects)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("functions.f.python=nowhere:f", "Cannot load the function 'nowhere:f'"),
+        ("functions.f.pure=false", "offload needs pure"),
+        ("market.credit_limit=5", "only to simulated runs"),
+        ("policy=planner", "one process"),
+    ],
+)
+def test_a_mistake_is_named_before_any_file_is_made(tmp_path, edgefed, change, message):
+    (tmp_path / "app.toml").write_text(SCENARIO)
+    arguments = "live", tmp_path / "app.toml", "--out", tmp_path / "run", "--set", change
+    assert message in edgefed(*arguments, expect=2, env=ENVIRONMENT).stderr
+    assert not (tmp_path / "run").exists()
