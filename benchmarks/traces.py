@@ -3,6 +3,7 @@
 import multiprocessing
 import resource
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -31,6 +32,15 @@ def write_log(path: Path, requests: int, shuffled: bool) -> None:
     """)
 
 
+def write_web_log(table: Path, path: Path) -> None:
+    """The same rows in the combined log format of Apache and nginx."""
+    clock = "strftime(make_timestamp((time * 1e6)::BIGINT), '%d/%b/%Y:%H:%M:%S')"
+    agent = "Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0"
+    line = f"""client || ' - - [' || {clock} || ' +0000] "GET ' || url || ' HTTP/1.1" 200 '
+        || size || ' "-" "{agent}"'"""
+    duckdb.sql(f"COPY (SELECT {line} FROM '{table}') TO '{path}' (header false, quote '')")
+
+
 def scan_and_sort(path: Path) -> None:
     with duckdb.connect() as database:
         database.execute("SET enable_progress_bar = false")
@@ -46,19 +56,27 @@ def read_seconds_and_gigabytes(path: Path) -> tuple[float, float]:
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def reading(folder: Path) -> None:
-    for name, shuffled in [("log.csv", False), ("shuffled.csv", True), ("log.parquet", False)]:
+def report_reading(path: Path, peer_s: float, at_most: float) -> None:
+    # A process of its own, so that the peak of memory is the reader's.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        own_s, gigabytes = pool.submit(read_seconds_and_gigabytes, path).result()
+    report(f"  edgefed, from {path.name} to each node's part", own_s, "s")
+    report("    over DuckDB", own_s / peer_s, "×", at_most=at_most)
+    report("    peak memory", gigabytes, "GB", at_most=2)
+
+
+def reading(folder: Path, names: Sequence[str]) -> None:
+    for name in names:
         path = folder / name
-        write_log(path, REQUESTS, shuffled)
-        # A process of its own, so that the peak of memory is the reader's.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-            own_s, gigabytes = pool.submit(read_seconds_and_gigabytes, path).result()
+        write_log(path, REQUESTS, shuffled=name == "shuffled.csv")
         peer_s = best_seconds(lambda path=path: scan_and_sort(path), repeats=2)
         report(f"{name}, {REQUESTS:,} requests: DuckDB's scan and sort", peer_s, "s")
-        report("  edgefed, to each node's part", own_s, "s")
-        report("  edgefed over DuckDB", own_s / peer_s, "×", at_most=2)
-        report("  edgefed's peak memory", gigabytes, "GB", at_most=2)
-        path.unlink()
+        report_reading(path, peer_s, at_most=2)
+        if name == "log.csv":
+            write_web_log(path, folder / "access.log")
+            report_reading(folder / "access.log", peer_s, at_most=3)
+        for written in folder.iterdir():
+            written.unlink()
 
 
 def slot_seconds(folder: Path, objects: int, policy: str) -> float:
@@ -87,5 +105,5 @@ def scaling(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        reading(Path(scratch))
+        reading(Path(scratch), ["log.csv", "shuffled.csv", "log.parquet"])
         scaling(Path(scratch))
