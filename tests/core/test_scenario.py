@@ -112,6 +112,10 @@ LOG = "trace.path=log.csv"
         ("iot", ["evaluation.replicas=2"]),
         ("paper", ["training.participants=2", "policy=central-a2c"]),
         ("paper", ["training.participants=2", "training.aggregation=none"]),
+        ("paper", ["nodes.2.slowness=2", "training.aggregation=none"]),
+        ("paper", ["training.selection=first"]),
+        ("paper", ["training.max_staleness=1"]),
+        ("paper", ["market.first_ban_slots=5", "market.allowance_slots=unlimited"]),
     ],
 )
 def test_a_setting_with_no_effect_is_refused(tmp_path, preset, assignments):
@@ -161,9 +165,11 @@ def test_a_sweep_is_refused_only_if_no_point_uses_the_setting():
 def test_a_stored_run_of_version_1_loads_with_settings_that_it_ignored(tmp_path):
     document = tomllib.loads((Path(__file__).parent / "format_1/scenario.toml").read_text())
     document["network"] |= {"cache_bits": 1e6, "cache_share": 0.25}
+    document["training"] |= {"participants": 1}
     (tmp_path / "scenario.toml").write_text(tomli_w.dumps(document))
     scenario = load_scenario(tmp_path / "scenario.toml")
     assert (scenario.version, scenario.network.cache_bits_for(8000)) == (2, 2000)
+    assert (scenario.training.selection, scenario.training.aggregation) == ("first", "contribution")
     (tmp_path / "scenario.toml").write_text(scenario.to_toml())
     assert load_scenario(tmp_path / "scenario.toml") == scenario
 

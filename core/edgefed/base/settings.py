@@ -1,8 +1,6 @@
 """Reading users' TOML into validated models, with messages that name the key and the fix."""
 
 import difflib
-import functools
-import operator
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -86,8 +84,11 @@ def assign(document: dict[str, Any], dotted_key: str, value: Any) -> None:
     document[_canonical(key)] = value
 
 
-def look_up(document: Mapping[str, Any], dotted_key: str) -> Any:
-    return functools.reduce(operator.getitem, dotted_key.split("."), document)
+def look_up(document: Any, dotted_key: str) -> Any:
+    """The value of a key, or None if it or its section is absent."""
+    for key in dotted_key.split("."):
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
 
 
 def canonical_keys(document: Any, source: str) -> Any:

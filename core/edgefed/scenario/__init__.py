@@ -81,15 +81,12 @@ class Scenario(Settings):
     def changes_over_time(self) -> bool:
         return bool(self.daily or self.flash or self.mobility)
 
-    @property
-    def quorum(self) -> int:
-        return self.runtime.quorum or self.network.nodes // 2 + 1
-
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         nodes, kinds = self.network.nodes, self.tasks.kinds
         for key, count in [
             ("training.participants", self.training.participants),
+            ("training.buffer", self.training.buffer),
             ("runtime.quorum", self.runtime.quorum),
         ]:
             if count and count > nodes:
@@ -184,7 +181,7 @@ def read_scenario(source: str | Path, assignments: Iterable[str] = ()) -> Readin
         # Only a user's edit puts a value in a key that this version would have stored as default.
         for unused in unused_settings(written).values() if was_current else ():
             if not unused.recorded:
-                assign(inherited, unused.key, look_up(_DEFAULTS, unused.key))
+                assign(inherited, unused.key, _default(unused.key))
 
     for assignment in [assignments] if isinstance(assignments, str) else assignments:
         assign(document, *parse_assignment(assignment))
@@ -197,12 +194,18 @@ def _read(scenario: Scenario, inherited: dict[str, Any], name: str) -> Reading:
     unused, document = unused_settings(scenario), scenario.model_dump()
     ignored, dropped = {}, {}
     for key, each in unused.items():
-        value, default = look_up(document, key), look_up(_DEFAULTS, key)
+        value, default = look_up(document, key), _default(key)
         if value not in (default, look_up(inherited, key)):
             ignored[key] = f"{name}: {each.message}"
         if value != default and not each.recorded:
             dropped[key] = copy.copy(default)
     return Reading(scenario.resolved(dropped) if dropped else scenario, unused, ignored)
+
+
+def _default(key: str) -> Any:
+    if key.startswith("nodes."):
+        return getattr(NodeSettings(), key.split(".")[-1])
+    return look_up(_DEFAULTS, key)
 
 
 def _anchor_paths(document: dict[str, Any], folder: Path) -> None:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from edgefed.scenario.costs import Costs
 from edgefed.scenario.old_agents import migrate_agent
-from edgefed.scenario.training import Training
 
 FORMAT_VERSION = 2
 
 _STORED_SECTIONS = {"network", "tasks", "trace", "costs", "market", "training", "evaluation"}
+_FIRST_COST_KEYS = 9  # how many keys [costs] had in version 1
 
 
 def is_stored(document: dict[str, Any]) -> bool:
@@ -16,7 +15,7 @@ def is_stored(document: dict[str, Any]) -> bool:
     return (
         document.keys() >= {"version", *_STORED_SECTIONS}
         and all(isinstance(document[section], dict) for section in _STORED_SECTIONS)
-        and document["costs"].keys() >= Costs.model_fields.keys()
+        and len(document["costs"]) >= _FIRST_COST_KEYS
     )
 
 
@@ -26,6 +25,7 @@ def migrate(document: dict[str, Any]) -> None:
         return
     document["version"] = FORMAT_VERSION
     migrate_agent(document)
-    selects = "selection" in Training.model_fields
-    if is_stored(document) and "participants" in document["training"] and selects:
-        document["training"].setdefault("selection", "first")
+    if is_stored(document):
+        document["market"].setdefault("allowance_slots", "unlimited")
+        if "participants" in document["training"]:
+            document["training"].setdefault("selection", "first")

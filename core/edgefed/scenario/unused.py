@@ -8,7 +8,14 @@ if TYPE_CHECKING:
 
 _DRIFT = "tasks.drift_every_slots", "tasks.drift_share"
 _ZIPF = "tasks.zipf_plateau", "tasks.zipf_skew", *_DRIFT
-_AVERAGING = "training.participants", "training.weight_cap_shares"
+_STALENESS = "training.staleness_exponent", "training.max_staleness"
+_FEDERATION = (
+    *(
+        f"training.{key}"
+        for key in ("participants", "selection", "weight_cap_shares", "personal", "buffer")
+    ),
+    *_STALENESS,
+)
 
 
 class Unused(NamedTuple):
@@ -25,7 +32,7 @@ class Unused(NamedTuple):
 def unused_settings(scenario: "Scenario") -> dict[str, Unused]:
     """Every key that the rest of the scenario leaves without effect, whatever its value."""
     found: dict[str, Unused] = {}
-    for check in (_network, _workload, _drift, _training):
+    for check in (_network, _workload, _drift, _training, _market):
         for unused in check(scenario):
             found.setdefault(unused.key, unused)
     return found
@@ -85,8 +92,26 @@ def _drift(scenario: "Scenario") -> Iterator[Unused]:
 
 
 def _training(scenario: "Scenario") -> Iterator[Unused]:
-    if scenario.training.aggregation == "none":
-        yield from _each(_AVERAGING, "training.aggregation is none. Leave it out")
+    training = scenario.training
+    of_nodes = (
+        f"nodes.{node}.{key}" for node in scenario.nodes for key in ("personal", "slowness")
+    )
+    federation = (*_FEDERATION, *of_nodes)
+    if training.aggregation == "none":
+        yield from _each(federation, "training.aggregation is none. Leave it out")
     elif scenario.policy == "central-a2c":
         reason = "central-a2c trains one model on every node's data. Leave it out"
-        yield from _each((*_AVERAGING, "training.aggregation", "aggregation"), reason)
+        yield from _each(federation, reason)
+        if training.aggregation in ("contribution", "fedavg", "verified"):  # all only average
+            yield Unused("training.aggregation", reason, recorded=True)
+    if training.participants is None:
+        yield Unused("training.selection", "every node takes part. Set training.participants too")
+    if all(node.slowness == 1 for node in scenario.nodes.values()):
+        yield from _each(_STALENESS, "no update comes late. Give a node a slowness above 1")
+    if training.aggregation.startswith("flwr."):
+        yield Unused("training.weight_cap_shares", "Flower's strategies have no cap. Leave it out")
+
+
+def _market(scenario: "Scenario") -> Iterator[Unused]:
+    if not isinstance(scenario.market.allowance_slots, int):
+        yield Unused("market.first_ban_slots", "market.allowance_slots is unlimited. Leave it out")

@@ -5,6 +5,7 @@ from pathlib import Path
 from edgefed.base.plugins import PluginKind, load_class
 from edgefed.base.seeds import generator
 from edgefed.scenario import Scenario
+from edgefed.workloads.checks import calling_workload
 from edgefed.workloads.interface import Workload
 from edgefed.workloads.streams import stream_world
 from edgefed.workloads.zipf import Zipf
@@ -31,8 +32,10 @@ def build_world(scenario: Scenario) -> World:
 
         return log_world(scenario, positions_m, site_names)
 
-    # A copy, since a user's class must not alter the scenario that is run.
-    workload = load_workload(scenario)(scenario.model_copy(deep=True))
+    kind = load_workload(scenario)
+    with calling_workload(kind, scenario.seed, "start"):
+        # A copy, since a user's class must not alter the scenario that is run.
+        workload = kind(scenario.model_copy(deep=True))
     if type(workload) is Zipf and not scenario.changes_over_time:
         return workload.world(positions_m)
     return stream_world(workload, scenario, positions_m)

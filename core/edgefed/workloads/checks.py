@@ -1,12 +1,25 @@
 """Checking what a workload returns, since a user's class is input too."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from edgefed.base.errors import InputError
+from edgefed.base.guard import blame
+from edgefed.base.seeds import libraries_left_as_found, seed_libraries
 from edgefed.scenario.limits import MAX_CYCLES, MAX_FAMILIES, MAX_REQUESTS, MAX_SIZE_BITS
-from edgefed.workloads.interface import Requests
+from edgefed.workloads.interface import Requests, Workload
 
 _ANY = range(-(2**62), 2**62)
+
+
+@contextmanager
+def calling_workload(kind: type[Workload], seed: int, label: str) -> Iterator[None]:
+    """Seed the global generators, in case the class uses them, and blame it for what it raises."""
+    with libraries_left_as_found(), blame("workload", kind):
+        seed_libraries(seed, "workload", label)
+        yield
 
 
 def checked_requests(given: object, slots: range, nodes: int) -> Requests:

@@ -10,7 +10,7 @@ from edgefed.scenario.limits import MAX_FAMILIES, MAX_SLOTS
 from edgefed.scenario.schedule import schedule_round
 from edgefed.scenario.unused import unused_settings
 from edgefed.workloads.changes import Stream, awake, crowd_requests, visited_nodes
-from edgefed.workloads.checks import checked_requests, whole_numbers
+from edgefed.workloads.checks import calling_workload, checked_requests, whole_numbers
 from edgefed.workloads.interface import Requests, Workload
 from edgefed.world import DemandTraits, World
 from edgefed.world.catalogue import Catalogue, draw_catalogue
@@ -84,15 +84,12 @@ def _training_window(scenario: Scenario) -> range:
 def _all_requests(workload: Workload, scenario: Scenario, first_slot: int) -> Requests:
     """The requests from `first_slot` to the end of the evaluation, in order of slot."""
     spans = {"evaluate": range(scenario.evaluation.slots), "train": range(first_slot, 0)}
-    parts = [
-        checked_requests(
-            workload.requests(slots, generator(scenario.seed, "workload", phase)),
-            slots,
-            scenario.network.nodes,
-        )
-        for phase, slots in spans.items()
-        if slots
-    ]
+    parts = []
+    for phase, slots in spans.items():
+        if slots:
+            with calling_workload(type(workload), scenario.seed, phase):
+                given = workload.requests(slots, generator(scenario.seed, "workload", phase))
+            parts.append(checked_requests(given, slots, scenario.network.nodes))
     if not len(parts[0].slot):
         raise InputError("The workload returned no requests for the evaluation's slots.")
     order = np.argsort(np.concatenate([part.slot for part in parts]), kind="stable")

@@ -70,7 +70,7 @@ def _apache(file: File, trace: Trace) -> Layout:
     parts = f"""(SELECT *,
         epoch(try_strptime(f3, '[%d/%b/%Y:%H:%M:%S')) AS local_s,
         TRY_CAST(left(f4, 5) AS INTEGER) AS zone,
-        coalesce(f7 LIKE 'HTTP/%' AND f7 LIKE '%"', false) AS has_protocol,
+        f7 LIKE 'HTTP/%' AS has_protocol,
         -- Requests of HTTP/0.9 name no protocol, so the later fields come one earlier.
         CASE WHEN has_protocol THEN f6 WHEN f6 LIKE '/%"' THEN f6[:-2] END AS url,
         if(has_protocol, f8, f7) AS status,

@@ -1,6 +1,7 @@
 """A log's columns of names: objects, clients, nodes and families."""
 
 import re
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from edgefed.base.errors import InputError
 from edgefed.scenario.limits import MAX_KINDS
 from edgefed.tables.reader import Table
 from edgefed.workloads.traces.numbering import number_keys
+from edgefed.workloads.traces.times import Ordering
 
 # Where every URL is a first segment of its own, a learner would keep weights for each object.
 MAX_LOG_FAMILIES = 10_000
@@ -25,14 +27,17 @@ class Labels(NamedTuple):
     first_requests: np.ndarray
 
 
-def read_labels(table: Table, order: np.ndarray, column: str) -> Labels:
-    """A column's values for the requests, whose rows are `order`."""
+def read_labels(table: Table, column: str, ordering: Future[Ordering]) -> Labels:
+    """A column's value for each request, in order of time."""
     # Ten million strings are too many for Python, so 64-bit keys stand in for them. Even among
     # MAX_KINDS names, two share a key in under one log in a million. DuckDB's hash mixes a
     # string's 8-byte words lightly, so the key also covers the string shifted against them.
     key = f"if(strlen({column}) <= 7, hash({column}), hash({column}, '...' || {column}))"
     key = f"if({column} IS NULL, 0::UBIGINT, {key})"
-    codes, firsts = number_keys(table.column(key)[order], MAX_KINDS)
+    keys, order = table.column(key), ordering.result().order
+    keys = keys[order]
+    codes, firsts = number_keys(keys, MAX_KINDS)
+    del keys
     if len(firsts) > MAX_KINDS:
         raise InputError(
             f"{table.layout.path} names more than the limit of {MAX_KINDS:,} {column}s. "

@@ -83,41 +83,35 @@ def read_log(trace: Trace) -> Log:
             table.require("time", "time IS NOT NULL", "given, to put the request in a slot")
             table.require("time", "abs(time) < 1e20", "between -1e20 and 1e20")
         repeats, dropped = _requests_by_row(table)
-        order, time_s, unsorted_rows = order_requests(table, repeats)
 
-        # Each column has steps that use one core, so the columns go side by side.
+        # Each column has steps that use one core, so the columns go side by side. A job waits
+        # only for jobs that were submitted before it.
         with ThreadPoolExecutor(3) as pool:
-            names = [
-                name for name in ("object", "client", "node", "family") if name in table.headings
-            ]
-            reading = pool.map(partial(read_labels, table, order), names)
-            labels = dict(zip(names, reading, strict=True))
-        objects = labels["object"]
-        _refuse_server_as_client(table, trace, labels.get("client"))
-        sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
-        for name, factor in factors.items():
-            smallest, largest = _extremes(objects, table.column(f"coalesce({name}, 'NaN')")[order])
-            sizes[name] = largest * factor
-            resized |= smallest < largest
+            ordering = pool.submit(order_requests, table, repeats)
+            reading = {
+                name: pool.submit(read_labels, table, name, ordering)
+                for name in ("object", "family", "client", "node")
+                if name in table.headings
+            }
+            order, time_s, unsorted_rows = ordering.result()
+            objects = reading["object"].result()
+            sizing = pool.submit(_sizes, table, factors, objects, order)
+            named = reading["family"].result() if "family" in reading else None
+            families = families_of(objects, named, from_urls=trace.columns.family != "")
+        labels = {name: job.result() for name, job in reading.items()}
+        sizes, resized_objects = sizing.result()
 
-        columns = {name: f"'{heading}'" for name, heading in table.headings.items()}
-        for name in factors.keys() - {"cycles"}:
-            columns[name] += ", in bits" if factors[name] == 1 else ", in bytes"
-        if table.lists:
-            columns["object"] += ", a list: each item is a request"
-        if time_s is not None:
-            unit_s = time_unit_s(table, trace, time_s[0], time_s[-1])
-            time_s -= time_s[0]
-            time_s *= unit_s
-            if not table.layout.fixed_columns:
-                spelling = table.spellings["time"].name
-                columns["time"] += f", as {spelling}" + f" of {unit_s:g} s" * (
-                    "numbers" in spelling
-                )
-        families = families_of(objects, labels.get("family"), from_urls=trace.columns.family != "")
-        if "family" not in labels and families.any():
-            columns["family"] = "the first segment of the object's URL"
-
+    _refuse_server_as_client(table, trace, labels.get("client"))
+    columns = _describe_columns(table, factors)
+    if time_s is not None:
+        unit_s = time_unit_s(table, trace, time_s[0], time_s[-1])
+        time_s -= time_s[0]
+        time_s *= unit_s
+        if not table.layout.fixed_columns:
+            spelling = table.spellings["time"].name
+            columns["time"] += f", as {spelling}" + f" of {unit_s:g} s" * ("numbers" in spelling)
+    if "family" not in labels and families.any():
+        columns["family"] = "the first segment of the object's URL"
     return Log(
         Path(trace.path),
         objects,
@@ -131,7 +125,7 @@ def read_log(trace: Trace) -> Log:
         table.unused_headings,
         dropped,
         unsorted_rows,
-        int(resized.sum()),
+        resized_objects,
     )
 
 
@@ -165,12 +159,28 @@ def _requests_by_row(table: Table) -> tuple[np.ndarray | None, dict[str, int]]:
     return repeats, dropped
 
 
-def _extremes(objects: Labels, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each object's smallest and largest value, or NaN if it has none."""
-    smallest, largest = np.full((2, len(objects.names)), np.nan)
-    np.fmin.at(smallest, objects.codes, values)
-    np.fmax.at(largest, objects.codes, values)
-    return smallest, largest
+def _sizes(
+    table: Table, factors: dict[str, int], objects: Labels, order: np.ndarray
+) -> tuple[dict[str, np.ndarray], int]:
+    """Each object's largest value in each column of sizes, and how many objects have several."""
+    sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
+    for name, factor in factors.items():
+        values = table.column(f"coalesce({name}, 'NaN')")[order]
+        smallest, largest = np.full((2, len(objects.names)), np.nan)
+        np.fmin.at(smallest, objects.codes, values)
+        np.fmax.at(largest, objects.codes, values)
+        sizes[name] = largest * factor
+        resized |= smallest < largest
+    return sizes, int(resized.sum())
+
+
+def _describe_columns(table: Table, factors: dict[str, int]) -> dict[str, str]:
+    columns = {name: f"'{heading}'" for name, heading in table.headings.items()}
+    for name in factors.keys() - {"cycles"}:
+        columns[name] += ", in bits" if factors[name] == 1 else ", in bytes"
+    if table.lists:
+        columns["object"] += ", a list: each item is a request"
+    return columns
 
 
 def _size_factors(table: Table, trace: Trace) -> dict[str, int]:
