@@ -21,6 +21,9 @@ WEIGHTS_KIND = "equivariant offloading model"
 BLOCKS = 3
 DOUBTFUL_DEVICES = 4
 
+LOG_OFFSET = 0.02  # keeps the logarithm of a zero cost finite
+LARGEST_FEATURE = 6  # inputs are clipped to this size, so that one extreme device cannot dominate
+
 # Enough to fill a matrix product, and few enough to stay in the processor's cache.
 DEVICES_PER_CHUNK = 2048
 
@@ -46,6 +49,7 @@ def features(problem: Problem, order: np.ndarray) -> np.ndarray:  # [device, gro
         gain = np.log2(received_w + noise_w)
         gap = np.diff(gain, axis=0, append=np.full((1, len(order)), np.log2(noise_w)))
         surplus = local - server - upload / alone
+        # Values that span orders of magnitude are shown as logarithms, and the rest as they are.
         wide = [local, server, upload, alone, -gap, surplus, surplus / np.sqrt(server)]
         narrow = [
             np.sqrt(server),
@@ -56,9 +60,9 @@ def features(problem: Problem, order: np.ndarray) -> np.ndarray:  # [device, gro
             np.sqrt(server) / np.sqrt(server).sum(axis=0),
         ]
         stacked = np.array([*wide, *narrow], dtype=np.float32)
-        stacked[: len(wide)] = np.log(np.maximum(stacked[: len(wide)], 0) + 0.02)
+        stacked[: len(wide)] = np.log(np.maximum(stacked[: len(wide)], 0) + LOG_OFFSET)
     # fmin and fmax also replace the NaNs of a device with no task or no signal.
-    return np.fmax(np.fmin(stacked, 6), -6).transpose(1, 2, 0)
+    return np.fmax(np.fmin(stacked, LARGEST_FEATURE), -LARGEST_FEATURE).transpose(1, 2, 0)
 
 
 def stronger_than(devices: int) -> np.ndarray:

@@ -35,9 +35,12 @@ MAX_STEPS = 1 << 20
 # Costs this close are a tie: equal sums differ in their last bits when taken in another order.
 TIE = 1e-13
 
-# What the search knows about the devices already decided, for each count of offloaders.
+# The columns of `past`, which has a row for each count of offloaders: the decided devices' local
+# and upload costs, the offloaders' sums of √server weight, of least shares and of received power,
+# and the guess g of `_look_ahead`.
 SPENT, ROOTS, FLOORS, HEARD_W, GUESS = range(5)
-# What it knows about each device still to decide.
+# The columns of `ahead`, for each undecided device: its upload's cost and its least share if it
+# offloads next, and the two lower bounds on the cost of it and all after it.
 UPLOAD_COST, NEEDED, REST_ALONE, REST_PRICED = range(4)
 
 

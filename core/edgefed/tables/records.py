@@ -39,7 +39,9 @@ def json_layout(database: duckdb.DuckDBPyConnection, file: File) -> Layout:
     if not keys:
         raise InputError(f"{file.path} holds no named values. Write each record as an object.")
 
-    sample = database.execute(f"FROM {records} LIMIT {NESTING_SAMPLE_RECORDS}").fetchall()
+    sample = database.execute(
+        f"SELECT json(json) FROM {records} LIMIT {NESTING_SAMPLE_RECORDS}"
+    ).fetchall()
     try:
         leaves = dict.fromkeys(path for (text,) in sample for path in _leaves(json.loads(text)))
     except (ValueError, RecursionError) as error:

@@ -70,7 +70,7 @@ def _constants(access: Access, node_hz: float) -> Constants:
 
 
 def _devices(world: World, tasks: np.ndarray, power_gain: np.ndarray) -> Devices:
-    """Groups that weigh time and energy as the nodes do, and can always fall back on themselves."""
+    """Groups that weigh time and energy as the nodes do, and always have time to work locally."""
     costs, device_hz, seated = world.scenario.costs, _access(world).device_hz, tasks != NO_TASK
     cycles = seated * world.catalogue.cycles[tasks].astype(float)
     return Devices(

@@ -79,18 +79,18 @@ class ReplayedDemand(Demand):
     """Loops over a window of a stream of requests, each replica from its own offset."""
 
     def __init__(self, slots: np.ndarray, tasks: np.ndarray, window: range, replicas: int) -> None:
-        self._slots, self._tasks, self._window = slots, tasks, window
-        self._offsets = np.arange(replicas) * len(window) // replicas
+        self._tasks, self._period = tasks, len(window)
+        self._offsets = [replica * len(window) // replicas for replica in range(replicas)]
+        edges = np.arange(window.start, window.stop + 1, dtype=slots.dtype)
+        self._first_rows = slots.searchsorted(edges).astype(np.int32)
 
     def draw(self, slot: int) -> Arrivals:
-        wanted = self._window.start + (self._offsets + slot) % len(self._window)
-        # With any other type, searchsorted would convert the whole stream in every slot.
-        wanted = wanted.astype(self._slots.dtype)
-        begins, ends = self._slots.searchsorted(wanted), self._slots.searchsorted(wanted, "right")
-        starts = np.zeros(len(wanted) + 1, np.int64)
-        (ends - begins).cumsum(out=starts[1:])
-        rows = np.arange(starts[-1]) + (begins - starts[:-1]).repeat(ends - begins)
-        return Arrivals(starts, self._tasks[rows].astype(np.int64))
+        starts, parts = [0], []
+        for offset in self._offsets:
+            place = (offset + slot) % self._period
+            parts.append(self._tasks[self._first_rows[place] : self._first_rows[place + 1]])
+            starts.append(starts[-1] + len(parts[-1]))
+        return Arrivals(np.array(starts), np.concatenate(parts, dtype=np.int64))
 
 
 def hash_uint64(x: np.ndarray) -> np.ndarray:

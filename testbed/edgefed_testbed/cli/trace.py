@@ -47,7 +47,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
         requests += f" over {timedelta(seconds=round(min(facts['duration_s'], 1e13)))}"
     yield "Requests", requests
     for reason, rows in facts["dropped_rows"].items():
-        yield "", f"{rows:,} rows left out: {reason}"
+        yield "", f"{rows:,} left out: {reason}"
     if facts["unsorted_rows"]:
         yield "", f"{facts['unsorted_rows']:,} earlier than the row above: sorted by time"
 

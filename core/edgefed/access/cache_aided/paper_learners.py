@@ -26,8 +26,8 @@ from edgefed.access.problem import (
 from edgefed.access.scoring import SHARE, UPLOAD_S, charge, sort_weakest_first
 from edgefed.base.compiled import compiled
 
-# The paper gives neither. A table needs its continuous states cut into bins.
-ENERGY_BINS = 16
+# The paper gives no value for either of these.
+ENERGY_BINS = 16  # a table needs the continuous state cut into bins
 DISCOUNT = 0.9
 
 

@@ -9,7 +9,10 @@ UNKNOWN = -1
 
 @compiled
 def number_keys(keys: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Number the keys but 0 by first appearance, and say where that is. Stops past `most`."""
+    """Each row's code, and each code's first row. Codes count keys by first appearance.
+
+    The key 0 gets UNKNOWN. The search stops once it has found more than `most` keys.
+    """
     codes = np.full(len(keys), UNKNOWN, np.int32)
     first_rows = np.empty(min(len(keys), most + 1), np.int32)
     # An open-addressed table of keys and their codes, at most half full.
