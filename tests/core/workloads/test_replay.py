@@ -8,6 +8,7 @@ import pytest
 
 from edgefed.base.errors import InputError
 from edgefed.base.model import model_sha256
+from edgefed.base.storage import load_arrays, save_arrays
 from edgefed.runs.inline import simulate
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.scenario.schedule import schedule_round
@@ -269,3 +270,14 @@ def test_trace_says_how_it_read_the_file(edgefed, tmp_path):
         assert part in text
     assert "?[2J (2)" in text
     assert "Cannot read" in edgefed("trace", tmp_path / "absent", expect=2).stderr
+
+
+def test_a_log_stored_by_release_0_2_is_replayed_alike(world_of, tmp_path):
+    world = world_of(random_log())
+    save_world(world, tmp_path / "world", range(3), with_names=True)
+    arrays, _ = load_arrays(tmp_path / "world", "world")
+    del arrays["families"]
+    save_arrays(tmp_path / "world", "world", arrays)  # that release wrote no notes
+    old = load_world(world.scenario, tmp_path / "world")
+    assert replayed(old) == replayed(world)
+    assert (old.training_window, old.traits, old.family_count) == (range(24), (24, False), 1)
