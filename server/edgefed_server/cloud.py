@@ -152,12 +152,13 @@ class Cloud:
 
     async def _go_back_to_checkpoint(self) -> Federation:
         federation = Federation(self._scenario, load_model(self._member.given.model)[0])
-        state = self._run.restore_progress() or {}
+        state = self._run.load_progress() or {}
         self._accepted_rounds = state.get("accepted_rounds", [0] * self._scenario.network.nodes)
         if state:
             federation.load_state(state["federation"])
         if not federation.finished:
             await self._broker.open_attempt(federation.next_round, state.get("exchange", {}))
+        self._run.drop_rows_after_progress()  # only now: the ledger may refuse to go back
         return federation
 
     async def _close_books(self) -> None:

@@ -34,7 +34,7 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 @dataclass(repr=False)
 class Run:
-    """What `edgefed.run` returns. `pandas.DataFrame` takes `table`, `nodes` and `metrics`."""
+    """What `edgefed.run` returns. `pandas.DataFrame` takes each of its lists of rows."""
 
     folder: Path
     scenario: Scenario
@@ -56,6 +56,11 @@ class Run:
     def metrics(self) -> list[Row]:
         """A row for each round and node."""
         return parse_metrics(RunFolder(self.folder).metrics.read_text().splitlines())
+
+    @property
+    def slots(self) -> list[Row]:
+        """A row for each slot, for the whole network."""
+        return parse_metrics(RunFolder(self.folder).slots.read_text().splitlines())
 
     @property
     def model(self) -> Arrays:

@@ -43,7 +43,7 @@ def warnings(summary: Mapping[str, Any], scenario: Scenario) -> list[str]:
     """Sentences that change how the figures should be read."""
     sentences = []
     if lost := losses(summary):
-        sentences.append(f"Incomplete: {'; '.join(lost)}.")
+        sentences.append(f"This run had {'; '.join(lost)}.")
     if summary.get("absent_nodes"):
         sentences.append("Every figure is for the remaining nodes only.")
     if sentence := overload(summary, scenario):

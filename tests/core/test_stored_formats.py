@@ -39,7 +39,7 @@ def test_its_model_gives_its_cost(run, world):
 
 
 def test_its_checkpoints_load(run, world):
-    cloud = run.restore_progress()["federation"]
+    cloud = run.load_progress()["federation"]
     assert model_sha256(cloud["model"]) == run.read_summary()["model_sha256"]
     [node] = open_nodes(world, schedule_round(world.scenario, 2), [0])
     first_model = model_sha256(node.policy.weights())

@@ -29,10 +29,14 @@ def weights_for(node: int, model: Arrays) -> Arrays:
 
 
 def save_model(
-    path: str | Path, model: Arrays, policy: str, agent: Mapping[str, Any] | None = None
+    path: str | Path,
+    model: Arrays,
+    policy: str,
+    agent: Mapping[str, Any] | None = None,
+    nodes: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> None:
-    """`agent` holds the [agent] settings that the model was trained with."""
-    notes = {} if agent is None else {"agent": dict(agent)}
+    """`agent` is the [agent] section it was trained with, and `nodes` each node's own of both."""
+    notes = {} if agent is None else {"agent": agent, "nodes": nodes or {}}
     save_arrays(Path(path), "model", model, policy=policy, **notes)
 
 
@@ -42,6 +46,6 @@ def load_model(path: str | Path) -> tuple[Arrays, str]:
     return model, notes["policy"]
 
 
-def agent_settings(path: str | Path) -> dict[str, Any] | None:
-    """The [agent] settings that were saved with a model, or None if none were."""
-    return load_arrays(Path(path), "model")[1].get("agent")
+def model_settings(path: str | Path) -> dict[str, Any]:
+    """What was saved with a model: its `policy`, and perhaps its `agent` and `nodes`."""
+    return load_arrays(Path(path), "model")[1]

@@ -1,6 +1,7 @@
 """The registry of plug-ins: their kinds, the settings that name them, and how they are loaded."""
 
 import pkgutil
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -16,7 +17,7 @@ class PluginKind(Enum):
     """What messages call each kind, then the dotted scenario keys that name one."""
 
     POLICY = "policy", "policy", "nodes.*.policy"
-    AGGREGATION = "aggregation rule", "training.aggregation"
+    AGGREGATION = "aggregation rule", "training.aggregation", "aggregation.strategy"
     CONTRACT = "contract", "market.contract"
     WORKLOAD = "workload", "tasks.workload"
     BEHAVIOUR = "behaviour", "nodes.*.behaviour"
@@ -34,7 +35,12 @@ def own_classes(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple
             yield from own_classes(value, f"{key}.")
         elif any(fnmatchcase(key, pattern) for kind in PluginKind for pattern in kind.keys):
             names = value if isinstance(value, list) else [value]
-            yield from ((key, each) for each in names if isinstance(each, str) and ":" in each)
+            yield from ((key, each) for each in names if isinstance(each, str) and _is_own(each))
+
+
+def _is_own(name: str) -> bool:
+    """Flower's strategies come with edgefed, so they count as built in."""
+    return ":" in name and not re.fullmatch(r"flwr\.serverapp\.strategy:[A-Z]\w*", name)
 
 
 def load_class(kind: PluginKind, name: str, built_in: Mapping[str, str], base: type) -> Any:

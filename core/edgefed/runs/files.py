@@ -21,6 +21,10 @@ class RunFiles:
         return self.path / "metrics.csv"
 
     @property
+    def slots(self) -> Path:
+        return self.path / "slots.csv"
+
+    @property
     def events(self) -> Path:
         return self.path / "events.jsonl"
 
@@ -58,12 +62,21 @@ class RunFiles:
         return self.checkpoints("cloud") / "wall_s"
 
     @property
+    def self_reported(self) -> Path:
+        """Exists if the run began under 0.2.0, whose totals of money came from the nodes."""
+        return self.checkpoints("cloud") / "self-reported"
+
+    @property
     def baselines(self) -> Path:
         return self.checkpoints("baselines.safetensors")
 
     @property
     def alone_costs(self) -> Path:
         return self.checkpoints("alone.safetensors")
+
+    @property
+    def honest_profits(self) -> Path:
+        return self.checkpoints("honest.safetensors")
 
     @property
     def hold(self) -> Path:

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -37,31 +38,43 @@ class RunFolder(RunFiles):
         return [json.loads(line[line.rfind('{"time_s"') :]) for line in text.split("\n")[:-1]]
 
     def add_round(self, record: RoundRecord) -> None:
-        with self.metrics.open("a", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, METRIC_COLUMNS, lineterminator="\n")
-            if file.tell() == 0:
-                writer.writeheader()
-            writer.writerows(record.rows)
+        _append(self.metrics, METRIC_COLUMNS, record.rows)
+        if record.slots:
+            rows = [{"round": record.round.number} | row for row in record.slots]
+            _append(self.slots, list(rows[0]), rows)
         for event in record.events:
             self.add_event(round=record.round.number, **event)
 
     def save_progress(self, state: dict[str, Any]) -> None:
-        """Checkpoint the cloud, with the length that the metrics have at this point."""
-        with self.metrics.open("ab") as file:
-            os.fsync(file.fileno())
-            save_snapshot(self._progress, {"metrics_bytes": file.tell(), "state": state})
+        """Checkpoint the cloud, with the lengths that its tables have at this point."""
+        lengths = {}
+        for key, table in self._tables.items():
+            with table.open("ab") as file:
+                os.fsync(file.fileno())
+                lengths[key] = file.tell()
+        save_snapshot(self._progress, {**lengths, "state": state})
 
-    def restore_progress(self) -> dict[str, Any] | None:
-        """The last checkpoint, if any. Metrics after it are dropped, as their rounds run again."""
-        saved = load_snapshot(self._progress) if self._progress.exists() else {}
-        if self.metrics.exists():
-            os.truncate(self.metrics, saved.get("metrics_bytes", 0))
-        return saved.get("state")
+    def load_progress(self) -> dict[str, Any] | None:
+        """The last checkpoint, if any."""
+        return self._saved_progress().get("state")
+
+    def drop_rows_after_progress(self) -> None:
+        """Their rounds run again. Call this only once it is certain that they will."""
+        saved = self._saved_progress()
+        if saved and "slots_bytes" not in saved:
+            self.self_reported.touch()
+        for key, table in self._tables.items():
+            if table.exists():
+                os.truncate(table, saved.get(key, 0))
 
     def finish(self, federation: Federation) -> None:
-        scenario = federation.scenario
-        agent = scenario.model_dump(mode="json")["agent"]
-        save_model(self.model, federation.model, scenario.policy, agent)
+        settings = federation.scenario.model_dump(mode="json")
+        nodes = {
+            node: own_settings
+            for node, own in settings["nodes"].items()
+            if (own_settings := {key: own[key] for key in ("policy", "agent") if own[key]})
+        }
+        save_model(self.model, federation.model, settings["policy"], settings["agent"], nodes)
         _write_figures(self.evaluation, federation.summary())
 
     def write_summary(self, summary: dict[str, Any]) -> None:
@@ -71,9 +84,24 @@ class RunFolder(RunFiles):
         """The summary, or only the evaluation's part of it if the run is not yet concluded."""
         return json.loads((self.summary if self.summary.exists() else self.evaluation).read_bytes())
 
+    def _saved_progress(self) -> dict[str, Any]:
+        return load_snapshot(self._progress) if self._progress.exists() else {}
+
+    @property
+    def _tables(self) -> dict[str, Path]:
+        return {"metrics_bytes": self.metrics, "slots_bytes": self.slots}
+
     @property
     def _progress(self) -> Path:
         return self.checkpoints("cloud") / "progress.safetensors"
+
+
+def _append(path: Path, columns: Sequence[str], rows: list[dict[str, Any]]) -> None:
+    with path.open("a", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, columns, lineterminator="\n")
+        if file.tell() == 0:
+            writer.writeheader()
+        writer.writerows(rows)
 
 
 def _write_figures(path: Path, figures: dict[str, Any]) -> None:

@@ -11,7 +11,11 @@ from edgefed_protocol.flower import compat
 
 def stand_alone() -> None:
     """Let `Message` work outside Flower's runtime, which would otherwise set these ids."""
-    compat.TaskIdentity.run_id = compat.TaskIdentity.task_id = compat.TaskIdentity.node_id = 1
+    for name in ("run_id", "task_id", "node_id"):
+        try:
+            getattr(compat.TaskIdentity, name)
+        except RuntimeError:  # not set
+            setattr(compat.TaskIdentity, name, 1)
 
 
 def encode_message(message: Message) -> bytes:

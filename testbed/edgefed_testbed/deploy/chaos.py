@@ -70,13 +70,13 @@ def run_chaos(plan: Plan, request: Request, compose_file: Path) -> dict[str, Any
         finally:
             _lift_run(out)
     summary = RunFolder(out).read_summary()
-    undisturbed = partial(simulate, world)
+    undisturbed = partial(simulate, world, absent=summary["absent_nodes"])
     report = {
         "version": REPORT_VERSION,
         "cost": summary["cost"],
         "cost_without_faults": run_guarded(world.scenario, undisturbed).summary["cost"],
         "absent_nodes": summary["absent_nodes"],
-        **{key: summary.get(key, 0) for key in ("missed_rounds", "dropped_updates")},
+        **{key: summary[key] for key in ("missed_rounds", "dropped_updates")},
         **{key: summary["audit"][key] for key in ("trades", "void_trades", "reversed_trades")},
         "faults": [outage.as_json() for outage in conductor.outages],
     }

@@ -186,7 +186,7 @@ def _warnings(
     cells: Sequence[Cell], entries: Mapping[str, Any], labels: Mapping[str, str]
 ) -> list[str]:
     sentences = [
-        f"Incomplete, {entry_name(entry, labels)}, over all seeds: {'; '.join(lost)}."
+        f"Over all seeds, {entry_name(entry, labels)} had {'; '.join(lost)}."
         for entry in entries.values()
         if (lost := losses(entry))
     ]

@@ -43,13 +43,13 @@ def run_simulation(scenario: dict[str, Any], absent: list[int]) -> dict[str, Any
     """The evaluation's measures, each node's cost and mean weight, and the training curve."""
     started_s = time.thread_time()
     checked = Scenario.model_validate(scenario)
-    outcome = run_guarded(checked, partial(simulate, checked))
+    outcome = run_guarded(checked, partial(simulate, checked, absent=absent))
     summary = outcome.summary
     measures = {key: value for key, value in summary.items() if isinstance(value, float)}
     return {
         "measures": measures | {"cpu_s": time.thread_time() - started_s},
         "absent_nodes": summary["absent_nodes"],
-        "losses": {key: summary.get(key, 0) for key in LOSSES},
+        "losses": {key: summary[key] for key in LOSSES},
         "model_sha256": summary["model_sha256"],
         "nodes": [{key: node[key] for key in ("cost", "weight")} for node in summary["nodes"]],
         "curve": _curve(outcome.metrics),

@@ -7,10 +7,11 @@ from typing import Any
 
 from edgefed.base.model import load_model
 from edgefed.base.snapshot import load_snapshot, save_snapshot
-from edgefed.gains import alone_costs
+from edgefed.gains import alone_costs, honest_profits
 from edgefed.policies import RULES, load_policy
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import for_policy, initial_model, simulate
+from edgefed.scenario.schedule import schedule_round, scheduled_nodes
 from edgefed.world import World
 from edgefed_testbed.headline import CLAIRVOYANT, UNFEDERATED, UNTRAINED
 from edgefed_testbed.launch import BaselineSet
@@ -23,9 +24,12 @@ def load_baselines(
     world: World, run: RunFolder, chosen: BaselineSet, absent: Sequence[int] = ()
 ) -> dict[str, dict[str, Any]]:
     """Each baseline's measures, without the `absent` nodes. They are kept with the checkpoints."""
+    scenario = world.scenario
+    staying = scheduled_nodes(scenario, schedule_round(scenario, scenario.training.rounds + 1))
+    absent = [node for node in range(world.nodes) if node in absent or node not in staying]
     kept = load_snapshot(run.baselines) if run.baselines.exists() else {}
     for name in dict.fromkeys([*kept, *_names(world, chosen)]):
-        if name not in kept or kept[name].get("absent_nodes", []) != list(absent):
+        if name not in kept or kept[name].get("absent_nodes", []) != absent:
             summary = run_guarded(world.scenario, partial(_summary, world, name, absent))
             kept[name] = _measures(summary)
             save_snapshot(run.baselines, kept)
@@ -40,6 +44,16 @@ def load_alone_costs(world: World, run: RunFolder) -> dict[int, float]:
     return load_snapshot(run.alone_costs)["costs"]
 
 
+def load_honest_profits(world: World, run: RunFolder) -> dict[int, float]:
+    """Each node's profit had no node a behaviour, kept in the same way. Empty if none has one."""
+    if not any(own.behaviour for own in world.scenario.nodes.values()):
+        return {}
+    if not run.honest_profits.exists():
+        job = partial(honest_profits, world, load_model(run.model)[0])
+        save_snapshot(run.honest_profits, {"profits": run_guarded(world.scenario, job)})
+    return load_snapshot(run.honest_profits)["profits"]
+
+
 def _names(world: World, chosen: BaselineSet) -> list[str]:
     scenario = world.scenario
     names = [UNTRAINED, *USUAL_RULES] if scenario.training.rounds else [*USUAL_RULES]
@@ -48,7 +62,7 @@ def _names(world: World, chosen: BaselineSet) -> list[str]:
         federated = scenario.training.aggregation != "none" and world.nodes > 1
         if scenario.training.rounds and federated and not load_policy(scenario.policy).centralised:
             names.append(UNFEDERATED)
-    return [name for name in names if name != scenario.policy]
+    return [name for name in names if name != scenario.policy or scenario.nodes]
 
 
 def _summary(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:

@@ -2,18 +2,21 @@
 
 import time
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edgefed.base.errors import RunError
 from edgefed.contracts import MICRO
-from edgefed.gains import gains_from
+from edgefed.gains import deviation_gains, gains_from
 from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_testbed.launch import BaselineSet
-from edgefed_testbed.launch.baselines import load_alone_costs, load_baselines
+from edgefed_testbed.launch.baselines import load_alone_costs, load_baselines, load_honest_profits
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report import write_report
 from edgefed_testbed.user_code import run_apart
+
+if TYPE_CHECKING:
+    from edgefed_ledger.trades.findings import Audit
 
 
 def conclude(
@@ -24,12 +27,13 @@ def conclude(
     `started_s` is the run's start on the clock of `time.monotonic`.
     """
     summary = run.read_summary()
-    summary["baselines"] = run_apart(
-        world.scenario, partial(load_baselines, world, run, baselines, summary["absent_nodes"])
-    )
+    measure = partial(load_baselines, world, run, baselines, summary["absent_nodes"])
+    summary["baselines"] = run_apart(world.scenario, measure)
     failure = _audit(world, run, summary) if run.genesis.exists() else None
     gains = gains_from(summary, load_alone_costs(world, run))
-    summary["nodes"] = [node | gain for node, gain in zip(summary["nodes"], gains, strict=True)]
+    deviations = deviation_gains(summary, load_honest_profits(world, run))
+    for node, gain in zip(summary["nodes"], gains, strict=True):
+        node |= gain | ({"deviation_gain": deviations[node["node"]]} if deviations else {})
     deployed = run.wall_time.exists()
     wall_s = float(run.wall_time.read_text()) if deployed else time.monotonic() - started_s
     summary.setdefault("wall_s", round(wall_s, 2))
@@ -49,15 +53,34 @@ def _audit(world: World, run: RunFolder, summary: dict[str, Any]) -> RunError | 
         supervisor.start("alone", partial(load_alone_costs, world, run))
         try:
             audit = audit_run(run.path, world.contract)
+            _reconcile(run, summary, audit)
         except RunError as error:
             summary["audit"] = {"verified": False, "error": str(error)}
             return error
         while supervisor.is_running("alone"):
             supervisor.watch(1)
     summary["audit"] = audit.as_json()
-    # A node cannot report the rounds that it dropped out of; the ledger has them.
-    summary["trades"] = audit.trades
-    for node in summary["nodes"]:
-        node["spent"] = int(audit.spent_micro[node["node"]]) / MICRO
-        node["earned"] = int(audit.earned_micro[node["node"]]) / MICRO
     return None
+
+
+def _reconcile(run: RunFolder, summary: dict[str, Any], audit: "Audit") -> None:
+    """Raise unless the ledger is whole, and holds the money that the summary reports."""
+    # Under 0.2.0 the nodes reported their own totals, which lack the rounds they dropped out of.
+    self_reported = run.self_reported.exists() or not run.evaluation.exists()
+    if not (audit.whole or self_reported):
+        raise RunError(f"The audit failed: {run.ledger} has no closing entry, so its end is lost.")
+    counts = {"trades": audit.trades - audit.void_trades, "void_trades": audit.void_trades}
+    audited = [("the run", summary, counts)]
+    for row in summary["nodes"]:
+        spent, earned = audit.spent_micro[row["node"]], audit.earned_micro[row["node"]]
+        money = {"spent": int(spent) / MICRO, "earned": int(earned) / MICRO}
+        audited.append((f"node {row['node']}", row, money))
+    for owner, reported, figures in audited:
+        for key, figure in figures.items():
+            if self_reported:
+                reported[key] = figure
+            elif reported[key] != figure:
+                raise RunError(
+                    f"The audit failed: for '{key}' of {owner}, the ledger has {figure:,} "
+                    f"and the cloud counted {reported[key]:,}."
+                )

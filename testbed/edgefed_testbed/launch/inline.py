@@ -13,8 +13,9 @@ CHECKPOINT_EVERY_S = 5.0
 
 def run_inline(world: World, folder: RunFolder, on_round: Callable[[], None]) -> None:
     run = InlineRun(world, initial_model(world))
-    if state := folder.restore_progress():
+    if state := folder.load_progress():
         run.load_state(state)
+    folder.drop_rows_after_progress()
     saved_s = time.monotonic()
     for record in run.rounds():
         folder.add_round(record)

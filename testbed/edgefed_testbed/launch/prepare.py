@@ -8,14 +8,17 @@ from functools import partial
 from importlib import import_module
 
 from edgefed.base.errors import InputError
+from edgefed.base.seeds import libraries_left_as_found
 from edgefed.base.settings import validate
 from edgefed.base.storage import write_atomically
 from edgefed.federation.aggregation import load_aggregation
+from edgefed.federation.federation import Federation
 from edgefed.node.node import open_nodes
 from edgefed.policies import load_policy
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import for_policy, initial_model
 from edgefed.scenario import Scenario, load_scenario
+from edgefed.scenario.per_node import policy_of, scenario_of
 from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
 from edgefed.world import World, load_world, save_world
@@ -28,7 +31,7 @@ from edgefed_testbed.user_code import run_apart, run_guarded
 def resolve_world(request: Request) -> World:
     """The world as it will be run, with the policy, rule and contract loaded and tried."""
     world = run_guarded(request.scenario, partial(_world, request))
-    if run_apart(world.scenario, partial(_try_policy, world, request.runtime)):
+    if run_apart(world.scenario, partial(_try_for, request.runtime, world)):
         import_module("torch")  # once here, and not in each process that is forked from this one
     return world
 
@@ -36,11 +39,11 @@ def resolve_world(request: Request) -> World:
 def _world(request: Request) -> World:
     world = _stored_world(request) if request.resume else for_policy(build_world(request.scenario))
     load_aggregation(world.scenario.training, world.scenario.aggregation)
-    if load_policy(world.scenario.policy).centralised and request.runtime != RuntimeName.INLINE:
-        raise InputError(
-            f"The policy '{world.scenario.policy}' needs all nodes in one process. "
-            "Run it with --runtime inline."
-        )
+    for name in {policy_of(world.scenario, node) for node in range(world.nodes)}:
+        if load_policy(name).centralised and request.runtime != RuntimeName.INLINE:
+            raise InputError(
+                f"The policy '{name}' needs all nodes in one process. Run it with --runtime inline."
+            )
     return world
 
 
@@ -59,33 +62,37 @@ def _stored_world(request: Request) -> World:
     return replace(world, scenario=stored.model_copy(update={"runtime": request.scenario.runtime}))
 
 
-def _try_policy(world: World, runtime: RuntimeName) -> bool:
-    """Let one node decide one slot, which shows up mistakes before there is a folder.
+def try_policy(world: World) -> Federation:
+    """Let each kind of node decide one slot, which shows up mistakes before there is a folder."""
+    scenario, round_ = world.scenario, schedule_round(world.scenario, 1)
+    ordinary = [node for node in range(world.nodes) if str(node) not in scenario.nodes][:1]
+    for index in [*ordinary, *map(int, scenario.nodes)]:
+        own = scenario_of(scenario, index)
+        validate(load_policy(own.policy).Options, own.agent, "[agent]")
+        if not load_policy(own.policy).centralised:
+            with libraries_left_as_found():
+                [node] = open_nodes(world, round_, [index])
+                node.begin(round_, {})
+                node.order(0)
+    return Federation(scenario, initial_model(world))
 
-    Returns whether that took torch.
-    """
-    policy = load_policy(world.scenario.policy)
-    validate(policy.Options, world.scenario.agent, "[agent]")
-    if not policy.centralised:
-        round_ = schedule_round(world.scenario, 1)
-        [node] = open_nodes(world, round_, [0])
-        node.begin(round_, {})
-        node.order(0)
+
+def _try_for(runtime: RuntimeName, world: World) -> bool:
+    """Returns whether the policies took torch."""
+    federation = try_policy(world)
     if runtime != RuntimeName.INLINE:
-        _require_sendable(world)
+        from edgefed_protocol.identity.tls import MAX_MODEL_BYTES  # inline runs never load gRPC
+
+        for node in range(world.nodes):
+            size_bytes = sum(array.nbytes for array in federation.weights_of(node).values())
+            if size_bytes > MAX_MODEL_BYTES:
+                raise InputError(
+                    f"The model of {policy_of(world.scenario, node)} takes "
+                    f"{size_bytes / 2**20:.1f} MiB, and the limit between processes is "
+                    f"{MAX_MODEL_BYTES / 2**20:g} MiB (a message holds 64 MiB). "
+                    "Make it smaller, or use --runtime inline."
+                )
     return "torch" in sys.modules
-
-
-def _require_sendable(world: World) -> None:
-    from edgefed_protocol.identity.tls import MAX_MODEL_BYTES  # inline runs never load gRPC
-
-    size_bytes = sum(array.nbytes for array in initial_model(world).values())
-    if size_bytes > MAX_MODEL_BYTES:
-        raise InputError(
-            f"The model of {world.scenario.policy} takes {size_bytes / 2**20:.1f} MiB, and the "
-            f"limit between processes is {MAX_MODEL_BYTES / 2**20:g} MiB (a message holds 64 MiB). "
-            "Make it smaller, or use --runtime inline."
-        )
 
 
 @contextmanager

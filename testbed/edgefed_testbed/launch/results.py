@@ -20,6 +20,14 @@ from edgefed_testbed.headline import (
 from edgefed_testbed.report import REPORT_FILE
 
 MAX_NODE_ROWS = 16
+_NODE_COLUMNS = {
+    "Weight": "weight",
+    "Cost": "cost",
+    "Income": "income",
+    "Profit": "profit",
+    "Net gain": "net_gain",
+    "Deviation": "deviation_gain",
+}
 _RATES = {
     "Own hits": "own_hit_rate",
     "Shared": "shared_rate",
@@ -58,11 +66,18 @@ def policy_rows(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
         UNFEDERATED: f"{policy}, no federation",
         CLAIRVOYANT: "clairvoyant (sees ahead)",
     }
+    titles[policy] = f"{policy} at every node"  # beside a run whose nodes differ
     return {policy: summary} | {titles.get(n, n): baselines[n] for n in reversed(baselines)}
 
 
 def _table(title: str, *headings: str) -> Table:
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        title=title,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
     table.add_column(headings[0])
     for heading in headings[1:]:
         table.add_column(heading, justify="right")
@@ -89,15 +104,17 @@ def _policy_table(summary: dict[str, Any]) -> Table:
 
 
 def _node_table(nodes: list[dict[str, Any]]) -> Table:
-    table = _table("Nodes", "Node", "Weight", "Cost", "Income", "Net gain", "Spent", "Earned")
-    table.caption = (
-        "Net gain is over standing alone. Spent and earned are credits in the whole run."
-    )
+    columns = {heading: key for heading, key in _NODE_COLUMNS.items() if key in nodes[0]}
+    table = _table("Nodes", "Node", *columns, "Spent", "Earned")
+    table.caption = "Profit is income less cost. Net gain is over standing alone. "
+    if "deviation_gain" in nodes[0]:
+        table.caption += "Deviation is the gain over the same run with every node honest. "
+    table.caption += "Spent and earned are credits in the whole run."
     table.caption_justify = "left"
     for node in nodes[:MAX_NODE_ROWS]:
         table.add_row(
             str(node["node"]),
-            *(f"{node[key]:.3f}" for key in ("weight", "cost", "income", "net_gain")),
+            *(f"{node[key]:.3f}" for key in columns.values()),
             *(f"{node[key]:,.0f}" for key in ("spent", "earned")),
         )
     if len(nodes) > MAX_NODE_ROWS:

@@ -27,8 +27,8 @@ RoundCallback = Callable[[FinishedRound], object]
 
 
 def parse_metrics(lines: Iterable[str]) -> list[dict[str, Any]]:
-    """The rows of metrics.csv, with numbers as numbers and without empty cells."""
-    kinds = {"phase": str, "round": int, "node": int, "trades": int}
+    """The rows of metrics.csv or slots.csv, with numbers as numbers and without empty cells."""
+    kinds = {"phase": str, "round": int, "node": int, "slot": int, "trades": int}
     return [
         {key: kinds.get(key, float)(text) for key, text in row.items() if text}
         for row in csv.DictReader(lines)

@@ -1,6 +1,7 @@
 """What a run has written so far."""
 
 import csv
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from edgefed.base.errors import InputError
 from edgefed.base.snapshot import load_snapshot
 from edgefed.runs.folder import METRIC_COLUMNS, SUMMARY_VERSION, RunFolder
 from edgefed.scenario import Scenario, load_scenario
+from edgefed.scenario.schedule import schedule_round, scheduled_nodes
 from edgefed.world import load_world
 from edgefed_testbed.headline import comparable
 
@@ -34,6 +36,7 @@ class Run:
     name: str
     setting: Setting
     metrics: dict[str, np.ndarray]  # each [round - 1, node]; NaN where there is no value
+    slots: dict[str, np.ndarray]  # the columns of slots.csv, or none if there is no such file
     events: list[dict[str, Any]]
     summary: dict[str, Any]  # empty until the run has finished
     baselines: dict[str, dict[str, Any]]  # over the same nodes as the summary, the dearest first
@@ -58,6 +61,15 @@ class Run:
     def rounds_done(self) -> int:
         return len(self.metrics["cost"])
 
+    @property
+    def missed_rounds(self) -> int:
+        """Of all nodes together. A round that a node's settings leave out is not missed."""
+        due = self.metrics["cost"].size
+        if self.scenario.nodes:
+            rounds = (schedule_round(self.scenario, n + 1) for n in range(self.rounds_done))
+            due = sum(len(scheduled_nodes(self.scenario, each)) for each in rounds)
+        return due - int(np.isfinite(self.metrics["cost"]).sum())
+
     def training(self, column: str) -> np.ndarray:
         return self.metrics[column][: self.scenario.training.rounds]
 
@@ -74,7 +86,15 @@ def read_run(folder: RunFolder) -> Run:
     if not baselines and folder.baselines.exists():
         baselines = load_snapshot(folder.baselines)  # worked out while the run trains
     name, events = folder.path.resolve().name, folder.read_events()
-    return Run(name, setting, metrics, events, summary, comparable(summary, baselines))
+    return Run(
+        name,
+        setting,
+        metrics,
+        _read_columns(folder.slots),
+        events,
+        summary,
+        comparable(summary, baselines),
+    )
 
 
 def mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
@@ -105,15 +125,19 @@ def _read_setting(folder: RunFolder, _stamp: tuple[int, int]) -> Setting:
     return Setting(world.scenario, world.positions_m, popular)
 
 
-def _read_metrics(path: Path, scenario: Scenario) -> dict[str, np.ndarray]:
+def _read_columns(path: Path, default_headings: Sequence[str] = ()) -> dict[str, np.ndarray]:
     # A line without its end is still being written.
     lines = path.read_text(encoding="utf-8").split("\n")[:-1] if path.exists() else []
-    headings, *rows = list(csv.reader(lines)) or [list(METRIC_COLUMNS)]
-    columns = {
+    headings, *rows = list(csv.reader(lines)) or [list(default_headings)]
+    return {
         name: np.array([row[i] or "nan" for row in rows], np.float64)
         for i, name in enumerate(headings)
         if name != "phase"
     }
+
+
+def _read_metrics(path: Path, scenario: Scenario) -> dict[str, np.ndarray]:
+    columns = _read_columns(path, METRIC_COLUMNS)
     rounds, nodes = columns.pop("round").astype(int), columns.pop("node").astype(int)
     shape = min(rounds.max(initial=0), scenario.training.rounds + 1), scenario.network.nodes
     metrics = {name: np.full(shape, np.nan) for name in columns}

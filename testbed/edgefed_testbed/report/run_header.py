@@ -34,7 +34,7 @@ def status(run: Run) -> str:
 
 def run_warnings(run: Run) -> list[str]:
     if not run.summary:
-        missed = int(np.isnan(run.metrics["cost"]).sum())
+        missed = run.missed_rounds
         return [f"So far: {counted(missed, 'round')} missed by nodes."] if missed else []
     return warnings(run.summary, run.scenario)
 

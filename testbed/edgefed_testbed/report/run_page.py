@@ -8,13 +8,15 @@ from edgefed_testbed.report.cost_charts import cost_bars, learning_curve
 from edgefed_testbed.report.page import LATER, Card, Page, Section
 from edgefed_testbed.report.records import Run
 from edgefed_testbed.report.run_header import run_warnings, status, subtitle, tiles
+from edgefed_testbed.report.slot_charts import slot_cards
 
 
 def run_page(run: Run) -> Page:
     scenario = run.scenario
     sections = [
         Section("Learning" if scenario.training.rounds else "Cost", _learning(run)),
-        Section("Serving", _serving(run)),
+        Section("Serving", [*_serving(run), *[run_tables.policies(run)] * bool(run.slots)]),
+        *([Section("Slot by slot", slot_cards(run))] if run.slots else []),
         Section("Caches and trade", _caches_and_trade(run)),
         Section("Balances", _balances(run)),
         Section("Time and traffic", _time_and_traffic(run)),

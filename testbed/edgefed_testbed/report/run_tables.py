@@ -4,18 +4,25 @@ import json
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-
 from edgefed_testbed.report.page import LATER, Card
 from edgefed_testbed.report.records import Run
 
 MOST_EVENTS = 500
+_BY_REQUEST = {
+    "Cost": ("cost", ".4f"),
+    "Hits by request": ("request_hit_rate", ".1%"),
+    "Hits by byte": ("byte_hit_rate", ".1%"),
+    "Shared by request": ("request_shared_rate", ".1%"),
+    "Shared by byte": ("byte_shared_rate", ".1%"),
+    **{f"Delay p{rank}, s": (f"delay_p{rank}_s", ".4f") for rank in (50, 95, 99)},
+    "Energy, J": ("energy_j", ".3f"),
+}
 
 
 def failures(run: Run) -> Card:
     rows = [_event_row(event) for event in run.events[-MOST_EVENTS:]]
     notes = []
-    if missed := int(np.isnan(run.metrics["cost"]).sum()):
+    if missed := run.missed_rounds:
         notes.append(f"Nodes missed {missed:,} of their {run.metrics['cost'].size:,} rounds.")
     if absent := run.summary.get("absent_nodes"):
         notes.append(f"Left out of the evaluation: node {', '.join(map(str, absent))}.")
@@ -60,7 +67,8 @@ def audit(run: Run) -> Card:
 def nodes(run: Run) -> Card:
     if not run.summary:
         return Card("Nodes", LATER, columns=8)
-    formats = {"node": "d", "cost": ".4f", "income": ".4f", "net_gain": "+.4f"}
+    formats = {"node": "d", "cost": ".4f", "income": ".4f"}
+    formats |= dict.fromkeys(("profit", "net_gain", "deviation_gain"), "+.4f")
     formats |= dict.fromkeys(("own_hit_rate", "shared_rate", "miss_rate", "late_rate"), ".1%")
     by_node = run.summary["nodes"]
     keys = [key for key in formats if all(key in each for each in by_node)]
@@ -69,8 +77,23 @@ def nodes(run: Run) -> Card:
         [*(format(each[key], formats[key]) for key in keys), f"{len(each['cached_tasks']):,}"]
         for each in by_node
     ]
-    note = "In the evaluation. Cost and income are per slot."
+    note = "In the evaluation, per slot. Net gain is over standing alone."
+    if "deviation_gain" in keys:
+        note += " Deviation gain is over the same run with every node honest."
     return Card("Nodes", note, table=[[*headings, "Cached"], *rows], columns=8)
+
+
+def policies(run: Run) -> Card:
+    """The measures by request, which a run from 0.2.0 lacks."""
+    everyone = [(run.scenario.policy, run.summary), *reversed(run.baselines.items())]
+    rows = [
+        [name, *(format(measures[key], form) for key, form in _BY_REQUEST.values())]
+        for name, measures in everyone
+        if "energy_j" in measures
+    ]
+    note = "In the evaluation. Hits are in the node's own cache. Energy is per node and slot."
+    table = [["Policy", *_BY_REQUEST], *rows] if rows else []
+    return Card("Hits, delay and energy", note if rows else LATER, table=table, columns=12)
 
 
 def _words(key: str) -> str:

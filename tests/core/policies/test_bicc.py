@@ -225,7 +225,7 @@ def test_a_run_that_0_2_0_left_half_trained_finishes_as_formula(caplog, tmp_path
     run = InlineRun(world, initial_model(world))
     state = run.state()
     copy = RunFolder(shutil.copytree(folder, tmp_path / "run"))
-    state["federation"] = copy.restore_progress()["federation"]
+    state["federation"] = copy.load_progress()["federation"]
     state["nodes"] = [
         load_snapshot(folder / "checkpoints/node-0/round-1.safetensors") for _ in "01"
     ]

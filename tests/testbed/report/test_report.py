@@ -11,6 +11,7 @@ from edgefed.scenario import load_scenario
 from edgefed.tables.writer import csv_text
 from edgefed.workloads.building import build_world
 from edgefed.world import save_world
+from edgefed_testbed.launch.rounds import parse_metrics
 from edgefed_testbed.report import write_report
 from running import read_metrics
 
@@ -47,6 +48,11 @@ def test_a_run_leaves_a_page_that_draws_its_results(finished, browser):
     }
     balances = [mark["credits"] for mark in browser.marks("Balances by node", "rect")]
     assert balances == near([node["earned"] - node["spent"] for node in summary["nodes"]])
+    slots = parse_metrics(RunFolder(finished).slots.read_text().splitlines())
+    trained = [row["cost"] for row in slots if row["phase"] == "train"]
+    assert [sum(trained[i : i + 8]) / 8 for i in range(0, 48, 8)] == near(costs)
+    assert len(browser.marks("Delay by slot", "line")) == 3 * 2  # percentiles, phases
+    assert f"{summary['byte_hit_rate']:.1%}" in browser.card("Hits, delay and energy").text
     assert len(browser.marks("Time per node", "rect")) == 9
     assert min(mark["megabytes"] for mark in browser.marks("Traffic per node", "rect")) > 0
     assert f"trades {summary['trades']:,}" in browser.card("Audit").text
@@ -106,7 +112,7 @@ def test_the_headline_says_better_or_worse_and_a_dear_baseline_is_off_the_scale(
     browser.open(write_report(copy).as_uri(), "finished")
     assert "Against the best rule, lfu\n25.0% worse" in browser.text("header")
     assert "Against its untrained self\n99.0% better" in browser.text("header")
-    assert browser.text(".warning") == "Incomplete: 2 updates dropped; 1 trade void."
+    assert browser.text(".warning") == "This run had 2 updates dropped; 1 trade void."
     assert "untrained" not in {mark["policy"] for mark in browser.marks("Learning curve", "rule")}
     assert "Above the top: untrained" in browser.card("Learning curve").text
 

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from edgefed.base.model import load_model, model_sha256
+from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
 from edgefed_ledger.audit import audit_run
@@ -100,6 +101,14 @@ def test_a_damaged_ledger_fails_the_run_and_says_so_in_its_summary(edgefed, fini
     summary = json.loads((out / "summary.json").read_text())
     assert summary["audit"]["verified"] is False
     assert summary["nodes"] == finished[1]["nodes"]
+
+
+def test_a_summary_that_the_ledger_contradicts_fails_the_audit(edgefed, finished, tmp_path):
+    run = RunFolder(shutil.copytree(finished[0], tmp_path / "copy"))
+    summary = run.read_summary()
+    summary["nodes"][2]["earned"] += 1e-6
+    run.write_summary(summary)
+    assert "'earned' of node 2" in edgefed("run", "--resume", "--out", run.path, expect=1).stderr
 
 
 def test_a_finished_folder_holds_no_private_key(finished):
