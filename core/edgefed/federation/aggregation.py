@@ -19,6 +19,7 @@ from edgefed.node.update import Update
 from edgefed.scenario.training import Training
 
 BUILT_IN = {
+    "verified": "edgefed.federation.verified:Verified",
     "contribution": "edgefed.federation.aggregation:ByContribution",
     "fedavg": "edgefed.federation.aggregation:BySamples",
     "none": "edgefed.federation.aggregation:NoAggregation",

@@ -178,7 +178,11 @@ class Aggregator:
         claims = self._call(self._rule.uncapped_shares, updates)
         for place, (each, share) in enumerate(zip(arrived, shares.tolist(), strict=True)):
             taken.shares[each.node] = share
-            if claims is not None and claims[place] > share + 1e-12:
+            if (
+                claims is not None
+                and each.node not in result.dropped
+                and claims[place] > share + 1e-12
+            ):
                 cause = f"its weight of {claims[place]:.3f} was cut to {share:.3f}"
                 taken.note("weight capped", each.node, cause)
         self.models.publish(self._checked_model(result.model))

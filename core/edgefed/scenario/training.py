@@ -12,7 +12,7 @@ class Training(Settings):
     rounds: int = Field(30, ge=0, le=10**6)
     slots_per_round: Count = 20
     replicas: Replicas = 8
-    aggregation: Name = "contribution"
+    aggregation: Name = "verified"
     participants: Annotated[Count | None, unset_by("all")] = None
     selection: Annotated[Literal["random", "first"], BeforeValidator(fold_case)] = "random"
     weight_cap_shares: float = Field(3.0, ge=1)
