@@ -11,23 +11,19 @@ async def admit(
 ) -> tuple[dict[int, NodeStream], dict[int, str]]:
     """The streams of the nodes that came, and why each of the others is left out.
 
-    Nodes are awaited by name, so that one which comes late for an earlier round cannot take the
-    place of a healthy one.
+    Nodes are awaited by name, so that one which comes late cannot take a healthy one's place.
     """
     invited = invitations.replies.keys()
 
-    def arrivals() -> dict[int, NodeStream]:
-        for stream in lobby.streams.values():
-            if not isinstance(stream.greeting, StreamError):
-                hello = stream.greeting.hello
-                if (hello.attempt, hello.round) != (attempt, round_number):
-                    stream.close("left out: it came for an earlier round")
-        return {node: stream for node, stream in lobby.streams.items() if node in invited}
-
-    await lobby.wait_until(
-        lambda: all(invitations.excuse_of(node) for node in invited - arrivals().keys()), deadline_s
-    )
-    streams, left_out = arrivals(), {}
+    lobby.open_for = attempt, round_number
+    try:
+        await lobby.wait_until(
+            lambda: all(invitations.excuse_of(node) for node in invited - lobby.streams.keys()),
+            deadline_s,
+        )
+    finally:
+        lobby.open_for = None
+    streams, left_out = {n: stream for n, stream in lobby.streams.items() if n in invited}, {}
     for node in sorted(invited):
         if node not in streams:
             late = f"it missed the deadline of {deadline_s:g} s"

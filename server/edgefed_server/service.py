@@ -20,6 +20,8 @@ class Lobby:
     def __init__(self) -> None:
         self._streams: dict[int, NodeStream] = {}
         self._arrival = asyncio.Event()
+        # The attempt and round whose traders are awaited. Others are sent away as they come.
+        self.open_for: tuple[int, int] | None = None
 
     @property
     def streams(self) -> dict[int, NodeStream]:
@@ -89,11 +91,17 @@ class CloudService(CloudServicer):
             )
             return
         stream = NodeStream(node, context)
-        if lobby is self.trading:
-            # Read first, since only the greeting tells which round the node has come for.
-            try:
-                stream.greeting = await stream.receive()
-            except StreamError as error:
-                stream.greeting = error
-        lobby.admit(stream)
+        if lobby is self.attending or await self._is_awaited(stream):
+            lobby.admit(stream)
+        else:
+            stream.close("left out: the round had begun without it")
         await stream.serve()
+
+    async def _is_awaited(self, stream: NodeStream) -> bool:
+        """Read a trading stream's greeting, which tells the round that the node has come for."""
+        try:
+            stream.greeting = await stream.receive()
+        except StreamError as error:
+            stream.greeting = error  # for the broker to put on record
+            return self.trading.open_for is not None
+        return (stream.greeting.hello.attempt, stream.greeting.hello.round) == self.trading.open_for
