@@ -37,7 +37,7 @@ class Verified(BySamples):
 
     def aggregate(self, start: RoundStart, updates: Sequence[Update]) -> Aggregate:
         nodes, dropped = [update.node for update in updates], {}
-        for part, names in _parts(start.model).items():
+        for part, names in parts_of(start.model).items():
             steps = np.array([_step(update.weights, start.model, names) for update in updates])
             lengths = self._relative_lengths(steps, updates)
             for place in np.flatnonzero(lengths > DROPPED_AT):
@@ -101,7 +101,7 @@ class Verified(BySamples):
         return any((node, part) in self.distrusted for part in PARTS)
 
 
-def _parts(model: Arrays) -> dict[str, list[str]]:
+def parts_of(model: Arrays) -> dict[str, list[str]]:
     """Embeddings are judged apart. Nodes touch few of the same rows, so they agree far less there,
     and in one vector with the layers either part could hide an attack on the other."""
     parts: dict[str, list[str]] = {}

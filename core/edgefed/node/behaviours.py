@@ -131,7 +131,7 @@ class FalseInterest(Behaviour):
 
     class Options(Settings):
         # Added to its requests for each of them. Below zero, it hides its interest.
-        interest: int = Field(1, ge=-(10**6), le=10**6)
+        interest: int = Field(3, ge=-(10**6), le=10**6)
 
     def order(self, order: np.ndarray) -> np.ndarray:
         claimed = order["requests"].astype(np.int64) + self.options.interest * order["cached"]

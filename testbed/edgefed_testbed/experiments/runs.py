@@ -51,7 +51,9 @@ def run_simulation(scenario: dict[str, Any], absent: list[int]) -> dict[str, Any
         "absent_nodes": summary["absent_nodes"],
         "losses": {key: summary[key] for key in LOSSES},
         "model_sha256": summary["model_sha256"],
-        "nodes": [{key: node[key] for key in ("cost", "weight")} for node in summary["nodes"]],
+        "nodes": [
+            {key: node[key] for key in ("cost", "profit", "weight")} for node in summary["nodes"]
+        ],
         "curve": _curve(outcome.metrics),
     }
 

@@ -47,7 +47,8 @@ def test_processes_that_are_killed_and_resumed_end_as_an_inline_run_does(edgefed
         expected = {key: value for key, value in theirs.items() if key != "nodes"}
         assert {key: ours[key] for key in expected} == expected
     audit = audit_run(tmp_path)
-    assert (audit.trades, audit.void_trades) == (summary["trades"], summary["void_trades"])
+    assert audit.trades - audit.void_trades == summary["trades"]
+    assert audit.void_trades == summary["void_trades"] > 0
     assert list(audit.earned_micro[:4]) == [round(n["earned"] * 1e6) for n in summary["nodes"]]
     assert {event["node"] for event in live.events("node shut out")} == {1, 2}
 

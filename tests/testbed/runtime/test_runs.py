@@ -118,7 +118,7 @@ def test_a_finished_folder_holds_no_private_key(finished):
 
 def test_weights_match_those_worked_out_by_hand(run):
     settings = {"policy": "toy_policies:Scripted", "network.nodes": 5, "training.rounds": 5}
-    out, _ = run(SMALL | settings)
+    out, _ = run(SMALL | settings | {"training.aggregation": "contribution"})
     by_hand = [
         [1 / 8, 3 / 8, 1 / 2, 0, 0],
         [0.2, 0.2, 0.2, 0.2, 0.2],
