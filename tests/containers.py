@@ -34,11 +34,11 @@ NOT_FLEET = [
 
 
 class Compose:
-    def __init__(self, folder, **settings):
+    def __init__(self, folder, *options, **settings):
         from edgefed_testbed.deploy.project import compose_command
 
         self.name, self.folder, self.settings = f"test-{secrets.token_hex(6)}", folder, settings
-        self._command = [*compose_command(), "--project-name", self.name]
+        self._command = [*compose_command(), *options, "--project-name", self.name]
 
     def __enter__(self):
         return self

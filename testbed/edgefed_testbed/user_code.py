@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable
 from functools import reduce
 from multiprocessing.connection import Connection
+from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING, TypeVar
 
@@ -23,6 +24,14 @@ if TYPE_CHECKING:  # or `--help` would wait for the scenario's classes to be bui
 T = TypeVar("T")
 
 LOOK_EVERY_S = 0.5
+
+user_folders: list[str] = []
+
+
+def import_from(folder: Path) -> None:
+    """Put it last on the path, so that a user's module is found there but shadows nothing."""
+    user_folders.append(str(folder.resolve()))
+    sys.path.append(user_folders[-1])
 
 
 def use_one_thread() -> None:

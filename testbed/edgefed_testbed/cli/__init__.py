@@ -26,6 +26,7 @@ from edgefed_testbed.cli.serve import compose, serve
 from edgefed_testbed.cli.solve import solve
 from edgefed_testbed.cli.trace import trace
 from edgefed_testbed.cli.watch import watch
+from edgefed_testbed.user_code import import_from
 
 app = typer.Typer(
     help="A testbed for federated reinforcement learning at the network edge.",
@@ -52,8 +53,7 @@ app.add_typer(compose, name="compose", hidden=True)
 
 
 def main() -> None:
-    # Last on the path, so that a user's module:Class is found but shadows nothing.
-    sys.path.append(str(Path.cwd()))
+    import_from(Path.cwd())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
     try:

@@ -21,14 +21,11 @@ def chaos(
     as_json: AsJson = False,
 ) -> None:
     """Run in containers, kill, pause or disconnect some as planned, and report the damage."""
-    from edgefed.base.settings import read_toml, validate
-    from edgefed_testbed.deploy.plan import Plan
+    from edgefed_testbed.deploy.plan import LivePlan, load_plan
     from edgefed_testbed.launch import RuntimeName
     from edgefed_testbed.launch.request import Request, require_unused, unused_folder
 
-    plan = validate(Plan, read_toml(file), str(file))
-    scenario = plan.load_scenario(file)
-    plan.check_against(scenario, str(file))
+    plan, scenario = load_plan(file)
     out = require_unused(out or unused_folder(file.stem))
     if not compose_file.is_file():
         raise InputError(
@@ -38,12 +35,20 @@ def chaos(
         raise InputError("This needs the Docker SDK. Install it: pip install 'edgefed[chaos]'")
 
     from edgefed_testbed.deploy.chaos import run_chaos
+    from edgefed_testbed.deploy.live_chaos import run_live_chaos
 
     # So that the containers are removed either way.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    report = run_chaos(plan, Request(scenario, out, RuntimeName.FLOWER, False), compose_file)
+    request = Request(scenario, out, RuntimeName.FLOWER, resume=False)
+    if isinstance(plan, LivePlan):
+        log = file.parent / plan.log if plan.log else None
+        report = run_live_chaos(plan, log, request, compose_file)
+    else:
+        report = run_chaos(plan, request, compose_file)
     if as_json:
         print_json(report)
+    elif isinstance(plan, LivePlan):
+        _print_live_report(report, out)
     else:
         _print_report(report, out)
 
@@ -75,4 +80,30 @@ def _print_report(report: dict[str, Any], out: Path) -> None:
     typer.echo(
         f"Ledger verified: {report['trades']:,} trades, {report['void_trades']:,} void, "
         f"{report['reversed_trades']:,} reversed.\nResults: {out}"
+    )
+
+
+def _print_live_report(report: dict[str, Any], out: Path) -> None:
+    from edgefed_testbed.experiments.tables import text_table
+
+    def seen(clients: dict[str, Any]) -> str:
+        slowest = (
+            f", p99 {1000 * clients['latency_s']['p99']:,.0f} ms" if clients["latency_s"] else ""
+        )
+        return (
+            f"{clients['errors']:,} of {clients['requests']:,} failed{slowest}"
+            if clients["requests"]
+            else "-"
+        )
+
+    rows = [["At, s", "Fault", "Its own clients", "Other clients", "Recovery, s"]]
+    for fault in report["faults"]:
+        what = f"{fault['at_s']:g}", f"{fault['action']} {fault['member']}"
+        clients = seen(fault["own_clients"]), seen(fault["other_clients"])
+        rows.append(
+            [*what, *clients, "-" if fault["recovery_s"] is None else str(fault["recovery_s"])]
+        )
+    typer.echo(
+        f"{text_table(rows)}\nAll requests: {seen(report)}.\nLedger verified: "
+        f"{report['trades']:,} deliveries paid, {report['disputes']:,} disputed.\nResults: {out}"
     )

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,7 @@ def deploy(
     out = require_unused(out or unused_folder(file.stem))
 
     from edgefed_testbed.deploy.host_folders import RESULTS, write_host_folders
+    from edgefed_testbed.live.addresses import ADDRESSES_FILE
 
     request = Request(scenario, out / RUN_FOLDER, RuntimeName.FLOWER, resume=False)
     for host, members in write_host_folders(hosts, request, out).items():
@@ -33,8 +35,15 @@ def deploy(
     sources = " and ".join(f"{host.name}/{RESULTS}" for host in hosts.hosts if host.runs)
     typer.echo(
         "\nThe folders hold private keys. Copy each to its host, and there run ./start.sh, or:\n"
-        '  echo "EDGEFED_USER=$(id -u):$(id -g)" > .env && docker compose up\n'
-        f"Start all hosts within {scenario.runtime.wait_s:g} s (runtime.wait_s).\n"
-        f"When they have stopped, copy the files in {sources} to {request.out}, and run:\n"
-        f"  {resume_command(request)}"
+        '  echo "EDGEFED_USER=$(id -u):$(id -g)" > .env && docker compose up'
+    )
+    if scenario.functions:
+        typer.echo(f"The nodes' addresses are in {request.out / ADDRESSES_FILE}.")
+        typer.echo("To stop, begin with the hosts that run only nodes.")
+        last = f"edgefed ledger verify {shlex.quote(str(request.out))}"
+    else:
+        typer.echo(f"Start all hosts within {scenario.runtime.wait_s:g} s (runtime.wait_s).")
+        last = resume_command(request)
+    typer.echo(
+        f"When they have stopped, copy the files in {sources} to {request.out}, and run:\n  {last}"
     )

@@ -1,4 +1,3 @@
-import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +8,7 @@ from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments
 from edgefed_testbed.cli.terminal import print_json
 from edgefed_testbed.live.example import EXAMPLE_SCENARIO
+from edgefed_testbed.user_code import import_from
 
 if TYPE_CHECKING:
     from edgefed_testbed.live.addresses import Addresses
@@ -47,7 +47,7 @@ def live(
     out = out or unused_folder(source.stem)
     check_folder(out, scenario)
     if not example:
-        sys.path.append(str(source.resolve().parent))  # for the modules of its functions
+        import_from(source.parent)  # for the modules of its functions
 
     from edgefed.runs.folder import RunFolder
     from edgefed_testbed.live.conclude import print_summary

@@ -5,7 +5,15 @@ from typing import Annotated
 import typer
 
 from edgefed.base.errors import InputError
-from edgefed_testbed.deploy.addresses import CLOUD_PORT, FLEET_PORT, LEDGER_PORT, checked_address
+from edgefed_testbed.deploy.addresses import (
+    CLIENTS_PORT,
+    CLOUD_PORT,
+    FLEET_PORT,
+    LEDGER_PORT,
+    PEERS_PORT,
+    checked_address,
+    split,
+)
 from edgefed_testbed.launch import BaselineSet
 from edgefed_testbed.user_code import use_one_thread
 
@@ -14,6 +22,10 @@ def _address(service: str, owner: str) -> typer.models.OptionInfo:
     return typer.Option(
         metavar="HOST:PORT", help=f"{service}: the {owner} listens here, and others connect here."
     )
+
+
+def _live_address(callers: str) -> typer.models.OptionInfo:
+    return typer.Option(metavar="HOST:PORT", help=f"A live node listens here for {callers}.")
 
 
 def serve(
@@ -26,16 +38,22 @@ def serve(
     cloud: Annotated[str, _address("Rounds and trades", "cloud")] = f"127.0.0.1:{CLOUD_PORT}",
     fleet: Annotated[str, _address("Flower's Fleet API", "cloud")] = f"127.0.0.1:{FLEET_PORT}",
     ledger: Annotated[str, _address("Settlement", "ledger")] = f"127.0.0.1:{LEDGER_PORT}",
+    clients: Annotated[str, _live_address("its clients")] = f"127.0.0.1:{CLIENTS_PORT}",
+    peers: Annotated[str, _live_address("other nodes")] = f"127.0.0.1:{PEERS_PORT}",
 ) -> None:
     """Be the ledger, the cloud or one node of a run on several hosts."""
     addresses = checked_address(cloud, "--cloud"), checked_address(ledger, "--ledger")
     fleet = checked_address(fleet, "--fleet")
+    clients, peers = checked_address(clients, "--clients"), checked_address(peers, "--peers")
 
     use_one_thread()
+    from edgefed_node.live.node import Ports
+
     from edgefed_protocol.identity.member import Member
     from edgefed_testbed.deploy import member
 
-    member.serve(Member(folder.resolve(), (out or folder / "out").resolve(), *addresses), fleet)
+    given = Member(folder.resolve(), (out or folder / "out").resolve(), *addresses)
+    member.serve(given, fleet, Ports(*split(clients), *split(peers)))
 
 
 compose = typer.Typer(
@@ -66,6 +84,14 @@ def watch(port: int) -> None:
     from edgefed_testbed.deploy.compose import show_live
 
     show_live(port)
+
+
+@compose.command()
+def visit(seconds: Annotated[float, typer.Option(envvar="EDGEFED_SECONDS", min=0)] = 20) -> None:
+    from edgefed_testbed.deploy.compose import latest_run
+    from edgefed_testbed.deploy.live_compose import visit_example
+
+    visit_example(*latest_run(), seconds)
 
 
 @compose.command()

@@ -6,6 +6,7 @@ import re
 from edgefed.base.errors import InputError
 
 CLOUD_PORT, LEDGER_PORT, FLEET_PORT = 7451, 7452, 7453
+CLIENTS_PORT, PEERS_PORT = 7460, 8460  # a live node's. On a shared host, plus the node's number
 
 
 def is_ip(host: str) -> bool:
@@ -36,3 +37,8 @@ def checked_address(text: str, option: str) -> str:
     except ValueError:
         pass
     raise InputError(f"{option} is '{text}', but it should be HOST:PORT, such as 10.0.0.5:7451.")
+
+
+def split(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)

@@ -4,6 +4,8 @@ import json
 import shutil
 import sys
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,7 @@ from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import simulate
 from edgefed.scenario import Scenario
+from edgefed.world import World
 from edgefed_testbed.deploy.packing import copy_user_modules
 from edgefed_testbed.deploy.plan import Fault, Plan
 from edgefed_testbed.deploy.project import Project
@@ -52,27 +55,13 @@ class Outage:
 def run_chaos(plan: Plan, request: Request, compose_file: Path) -> dict[str, Any]:
     """Leave the run's folder in `request.out`, with the report that is returned."""
     world, out = resolve_world(request), request.out.resolve()
-    with TemporaryDirectory() as files:
-        _stage_files(request.scenario, Path(files))
-        settings = {"SCENARIO": "chaos.toml", "FILES": files, "RUNS": str(out)}
-        settings |= dict.fromkeys(("POLICY", "SEED", "SET"), "") | {"BASELINES": "usual"}
-        project = Project(compose_file, {f"EDGEFED_{k}": value for k, value in settings.items()})
-        out.mkdir(parents=True, exist_ok=True)
-        try:
-            with project:
-                run = _set_up(project, out)
-                conductor = _Conductor(plan, project, run, world.scenario)
-                members = member_names(world)
-                project.compose("up", "--detach", "--no-deps", *members, "results", quiet=True)
-                conductor.conduct()
-        except DockerException as error:
-            raise RunError(f"Docker refused: {error}") from None
-        finally:
-            _lift_run(out)
+    with set_up_project(world, out, [compose_file]) as (project, run):
+        conductor = _Conductor(plan, project, run, world.scenario)
+        project.compose("up", "--detach", "--no-deps", *member_names(world), "results", quiet=True)
+        conductor.conduct()
     summary = RunFolder(out).read_summary()
     undisturbed = partial(simulate, world, absent=summary["absent_nodes"])
     report = {
-        "version": REPORT_VERSION,
         "cost": summary["cost"],
         "cost_without_faults": run_guarded(world.scenario, undisturbed).summary["cost"],
         "absent_nodes": summary["absent_nodes"],
@@ -80,20 +69,46 @@ def run_chaos(plan: Plan, request: Request, compose_file: Path) -> dict[str, Any
         **{key: summary["audit"][key] for key in ("trades", "void_trades", "reversed_trades")},
         "faults": [outage.as_json() for outage in conductor.outages],
     }
+    return save_report(out, report)
+
+
+def save_report(out: Path, report: dict[str, Any]) -> dict[str, Any]:
+    report = {"version": REPORT_VERSION} | report
     write_atomically(out / REPORT_FILE, f"{json.dumps(report, indent=1)}\n".encode())
     return report
 
 
-def _stage_files(scenario: Scenario, folder: Path) -> None:
+@contextmanager
+def set_up_project(
+    world: World, out: Path, compose_files: Sequence[Path], **more: str
+) -> Iterator[tuple[Project, RunFolder]]:
+    """A project whose members are ready to start. Afterwards only its run is left, in `out`."""
+    with TemporaryDirectory() as files:
+        _stage_files(world, Path(files))
+        settings = {"SCENARIO": "chaos.toml", "FILES": files, "RUNS": str(out), **more}
+        settings |= dict.fromkeys(("POLICY", "SEED", "SET"), "") | {"BASELINES": "usual"}
+        project = Project(compose_files, {f"EDGEFED_{k}": value for k, value in settings.items()})
+        out.mkdir(parents=True, exist_ok=True)
+        try:
+            with project:
+                yield project, _set_up(project, out)
+        except DockerException as error:
+            raise RunError(f"Docker refused: {error}") from None
+        finally:
+            _lift_run(out)
+
+
+def _stage_files(world: World, folder: Path) -> None:
     """Put all that the scenario names in one folder, for the set-up container to mount."""
+    scenario = world.scenario
     tables = {"trace.path": scenario.trace.path, "network.sites": scenario.network.sites}
-    for key, path in tables.items():
+    for key, path in (tables | {"live.model": scenario.live.model}).items():
         if path:
             (folder / key).mkdir()
             copy = Path(shutil.copyfile(path, folder / key / Path(path).name))
-            scenario = scenario.changed({key: str(copy.relative_to(folder))})
+            scenario = scenario.resolved({key: str(copy.relative_to(folder))})
     (folder / "chaos.toml").write_text(scenario.to_toml())
-    copy_user_modules(folder)
+    copy_user_modules(world, folder)
     folder.chmod(0o755)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import threading
 import time
@@ -10,20 +11,32 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from edgefed_protocol.live.secrets import TOKEN_FILE
+
 from edgefed.base.errors import InputError, RunError
 from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
 from edgefed.scenario import load_scenario
-from edgefed.world import World, load_world
-from edgefed_protocol.identity.keys import CLOUD
-from edgefed_testbed.deploy.packing import CODE, FINISHED, copy_user_modules, pack_members
+from edgefed.world import World, load_world, save_world
+from edgefed_protocol.identity.keys import CLOUD, node_name
+from edgefed_testbed.deploy import live_compose
+from edgefed_testbed.deploy.experiment import load_deployed
+from edgefed_testbed.deploy.packing import (
+    CODE,
+    FINISHED,
+    copy_user_modules,
+    deployed_world,
+    pack_members,
+)
 from edgefed_testbed.launch import BaselineSet, RuntimeName
 from edgefed_testbed.launch.baselines import load_baselines
 from edgefed_testbed.launch.conclude import conclude
-from edgefed_testbed.launch.prepare import claim_folder, resolve_world
+from edgefed_testbed.launch.prepare import claim_folder
 from edgefed_testbed.launch.provision import member_names
 from edgefed_testbed.launch.request import Request, unused_folder
 from edgefed_testbed.launch.results import print_results
+from edgefed_testbed.live import is_live
+from edgefed_testbed.live.request import check_settings
 from edgefed_testbed.user_code import run_apart
 
 # Where the compose file mounts things.
@@ -42,9 +55,15 @@ def set_up(source: str, assignments: list[str]) -> None:
     stopped = _stopped_run()
     _hand_over(keep_volumes=stopped is not None)
     out = stopped or unused_folder(Path(source).stem, RUNS)
-    request = Request(load_scenario(source, assignments), out, RuntimeName.FLOWER, bool(stopped))
+    scenario = load_deployed(source, assignments)
+    live_compose.check_file(scenario)
+    request = Request(scenario, out, RuntimeName.FLOWER, bool(stopped))
     try:
-        world = resolve_world(request)
+        if stopped and is_live(stopped) != bool(scenario.functions):
+            raise InputError("Only one of this scenario and the stopped run's has [functions].")
+        if stopped and scenario.functions:
+            check_settings(stopped, scenario)
+        world = deployed_world(request)
     except InputError as error:
         raise InputError(f"{error} {_GIVE_UP}") if stopped else error from None
     volumes = {volume.name: volume for volume in VOLUMES.iterdir()}
@@ -54,12 +73,14 @@ def set_up(source: str, assignments: list[str]) -> None:
             "`edgefed deploy` writes compose files for any number."
         )
     with claim_folder(request, world) as run:
-        copy_user_modules(run.path / CODE)
+        copy_user_modules(world, run.path / CODE)
         if stopped:
             _refresh(world, run, volumes)
         else:
             _fill(world, run, volumes)
     print(f"{'Resuming' if stopped else 'Starting'} the run in {_on_host(run)}")
+    if scenario.functions:
+        live_compose.announce(run, world, volumes[node_name(0)], _on_host(run))
 
 
 def _stopped_run() -> Path | None:
@@ -67,7 +88,8 @@ def _stopped_run() -> Path | None:
         return None
     run = RunFolder(RUNS / _RUN_NAME.read_text())
     if run.scenario.exists():
-        return None if _is_concluded(run) else run.path
+        # A live network is never over: its volumes hold its keys, and what its nodes owe.
+        return None if _is_concluded(run) and not is_live(run.path) else run.path
     if (VOLUMES / CLOUD / FINISHED).exists():
         return None
     raise InputError(f"A stopped run's folder, {_on_host(run)}, is gone. {_GIVE_UP}")
@@ -99,7 +121,7 @@ def _hand_over(keep_volumes: bool) -> None:
 
 def _fill(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
     pack_members(world, run, volumes, {})
-    for key in VOLUMES.glob("*/*.key"):
+    for key in [*VOLUMES.glob("*/*.key"), *VOLUMES.glob(f"*/{TOKEN_FILE}")]:
         key.chmod(0o640)
     for spare in volumes.keys() - set(member_names(world)):
         (volumes[spare] / FINISHED).touch()
@@ -112,18 +134,29 @@ def _fill(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
 
 
 def _refresh(world: World, run: RunFolder, volumes: dict[str, Path]) -> None:
-    copy_user_modules(*(volumes[name] / CODE for name in member_names(world)))
+    copy_user_modules(world, *(volumes[name] / CODE for name in member_names(world)))
     for name in member_names(world):
         write_atomically(RunFolder(volumes[name]).scenario, world.scenario.to_toml().encode())
-        if run.played and name != CLOUD:  # stopped before it could hear of the end
+        if world.scenario.functions:
+            save_world(world, RunFolder(volumes[name]).world)
+        elif run.played and name != CLOUD:  # stopped before it could hear of the end
             (volumes[name] / FINISHED).touch()
+    if world.scenario.functions:
+        run.summary.unlink(missing_ok=True)
+
+
+def latest_run() -> tuple[World, RunFolder]:
+    run = RunFolder(LATEST.resolve())
+    sys.path.append(str(run.path / CODE))
+    return load_world(load_scenario(run.scenario), run.world), run
 
 
 def show_results(baselines: BaselineSet) -> None:
     """Wait for the cloud, then add the baselines, the audit and the report."""
-    run = RunFolder(LATEST.resolve())
-    sys.path.append(str(run.path / CODE))
-    world = load_world(load_scenario(run.scenario), run.world)
+    world, run = latest_run()
+    if world.scenario.functions:
+        live_compose.conclude_when_stopped(world, run, _on_host(run))
+        return
     os.nice(10)
     # While there is nothing else to do.
     run_apart(world.scenario, partial(load_baselines, world, run, baselines))
@@ -141,6 +174,11 @@ def show_live(port: int) -> None:
     run = RunFolder(LATEST.resolve())
     server = WatchServer(run.path, "0.0.0.0", port)
     print(f"Watch the run at {server.url}")
+    if is_live(run.path):
+        with suppress(KeyboardInterrupt):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            server.serve_forever()
+        return
     threading.Thread(target=server.serve_forever, daemon=True).start()
     with suppress(RunError):  # which the other step reports
         _follow_cloud(run)

@@ -8,6 +8,11 @@ from pydantic import BeforeValidator, Field
 
 from edgefed.base.settings import Settings
 from edgefed.scenario import Scenario, load_scenario
+from edgefed_testbed.live.example import EXAMPLE_SCENARIO
+from edgefed_testbed.live.request import for_live
+from edgefed_testbed.user_code import import_from
+
+LIVE_EXAMPLE = "live-example"
 
 
 def _fold_case(text: Any) -> Any:
@@ -18,6 +23,16 @@ FoldCase = BeforeValidator(_fold_case)
 Port = Annotated[int, Field(ge=1024, le=65535)]
 
 
+def load_deployed(source: str, assignments: list[str]) -> Scenario:
+    """A scenario to simulate, or one to serve if it has [functions]."""
+    scenario = load_scenario(EXAMPLE_SCENARIO if source == LIVE_EXAMPLE else source, assignments)
+    if not scenario.functions:
+        return scenario
+    if source != LIVE_EXAMPLE:
+        import_from(Path(source).parent)  # for the modules of its functions
+    return for_live(scenario)
+
+
 class Experiment(Settings):
     version: Literal[1] = 1
     scenario: str = "paper"
@@ -26,4 +41,4 @@ class Experiment(Settings):
     def load_scenario(self, file: Path, *more: str) -> Scenario:
         """Paths are taken from the folder of `file`, in which this was written."""
         with chdir(file.parent):
-            return load_scenario(self.scenario, [*self.set, *more])
+            return load_deployed(self.scenario, [*self.set, *more])

@@ -1,26 +1,33 @@
 """`edgefed deploy`: a folder for each host, with two ways to start its members."""
 
 import shlex
+import shutil
 from pathlib import Path
 from typing import Any
 
 import yaml
+from edgefed_node.live.front import is_loopback
+from edgefed_protocol.live.secrets import TOKEN_FILE
 
-from edgefed_protocol.identity.keys import CLOUD, LEDGER, node_name
-from edgefed_testbed.deploy.addresses import join
+from edgefed.runs.folder import RunFolder
+from edgefed.scenario import Scenario
+from edgefed_protocol.identity.keys import CLOUD, LEDGER, node_index, node_name, write_secret
+from edgefed_testbed.deploy.addresses import CLIENTS_PORT, join
 from edgefed_testbed.deploy.hosts import Host, Hosts
-from edgefed_testbed.deploy.packing import pack_members
-from edgefed_testbed.launch.prepare import claim_folder, resolve_world
+from edgefed_testbed.deploy.packing import deployed_world, pack_members
+from edgefed_testbed.launch.prepare import claim_folder
 from edgefed_testbed.launch.request import Request
+from edgefed_testbed.live.addresses import Addresses, NodeAddress, write_addresses
 
 RESULTS = "results"  # in a host's folder: the part of the run's folder that is written there
 
 _SCRIPT = """\
 #!/bin/sh
-# Runs this host's members without Docker, until the run is over. Run it again to resume.
+# Runs this host's members without Docker, until they end or are stopped. Run it again to resume.
 cd "$(dirname "$0")" || exit
 pids=
-trap 'kill $pids 2>/dev/null' INT TERM HUP
+# The last started stops first, since live nodes settle through the cloud and the ledger.
+trap 'for pid in $pids; do kill $pid 2>/dev/null && wait $pid; done; exit 143' INT TERM HUP
 
 {commands}
 
@@ -32,8 +39,11 @@ exit $status
 
 def write_host_folders(hosts: Hosts, request: Request, out: Path) -> dict[str, list[str]]:
     """Returns the members of each host. `request.out` is where their results are to be put."""
-    world, numbers = resolve_world(request), hosts.node_numbers()
-    members = {host.name: [*host.runs, *map(node_name, numbers[host.name])] for host in hosts.hosts}
+    world, numbers = deployed_world(request), hosts.node_numbers()
+    members = {
+        host.name: [*sorted(host.runs, reverse=True), *map(node_name, numbers[host.name])]
+        for host in hosts.hosts
+    }
     folders = {name: out / host / "members" / name for host in members for name in members[host]}
     aliases = {name: [hosts.host_of(name).address or name] for name in (CLOUD, LEDGER)}
     aliases[CLOUD].append(_near_address(hosts.host_of(CLOUD)))
@@ -43,12 +53,21 @@ def write_host_folders(hosts: Hosts, request: Request, out: Path) -> dict[str, l
         folder, names = out / host.name, members[host.name]
         if host.runs:
             (folder / RESULTS).mkdir()
-        compose = {"services": {name: _service(hosts, host, name) for name in names}}
+        if CLOUD in host.runs:  # so that `edgefed watch results` has something to read
+            shutil.copytree(run.path, folder / RESULTS, dirs_exist_ok=True)
+        arguments = {name: _arguments(hosts, host, name, in_docker=False) for name in names}
+        services = {name: _service(hosts, host, name) for name in names}
+        if world.scenario.functions:
+            arguments = {name: _live_arguments(hosts, host, name, world.scenario) for name in names}
+            _make_live(services, arguments)
+        compose = {"services": services}
         (folder / "docker-compose.yml").write_text(yaml.safe_dump(compose, sort_keys=False))
-        commands = (shlex.join(_arguments(hosts, host, name, in_docker=False)) for name in names)
-        lines = "\n".join(f'edgefed {command} &\npids="$pids $!"' for command in commands)
+        commands = map(shlex.join, arguments.values())
+        lines = "\n".join(f'edgefed {command} &\npids="$! $pids"' for command in commands)
         (folder / "start.sh").write_text(_SCRIPT.format(commands=lines))
         (folder / "start.sh").chmod(0o755)
+    if world.scenario.functions:
+        _write_addresses(hosts, world.scenario, run, folders[node_name(0)])
     return members
 
 
@@ -67,6 +86,53 @@ def _arguments(hosts: Hosts, host: Host, member: str, *, in_docker: bool) -> lis
     if member in host.runs:
         arguments += ["--ledger", address(LEDGER, hosts.ports.ledger), "--out", RESULTS]
     return arguments
+
+
+def _live_arguments(hosts: Hosts, host: Host, member: str, scenario: Scenario) -> list[str]:
+    arguments = _arguments(hosts, host, member, in_docker=False)
+    if (node := node_index(member)) is None:
+        return arguments
+    # Neighbours call a node at the address that the cloud sees it come from, so that must not be
+    # loopback, even on the cloud's own host.
+    alone, cloud = len(hosts.hosts) == 1, hosts.host_of(CLOUD)
+    interface = host.interface if alone or host.address or host.listen else "0.0.0.0"
+    return [
+        *arguments[:2],
+        *(
+            "--cloud",
+            join(_near_address(cloud) if alone else str(cloud.address), hosts.ports.cloud),
+        ),
+        *("--clients", join(scenario.live.host, _clients_port(scenario, node))),
+        *("--peers", join(interface, hosts.ports.peers + node)),
+    ]
+
+
+def _clients_port(scenario: Scenario, node: int) -> int:
+    return (scenario.live.port or CLIENTS_PORT) + node
+
+
+def _make_live(services: dict[str, Any], arguments: dict[str, list[str]]) -> None:
+    """On the host's own network, so that the cloud sees each node's real address."""
+    earlier: list[str] = []
+    for name, service in services.items():
+        service.pop("ports", None)
+        service |= {"command": shlex.join(arguments[name]), "network_mode": "host"}
+        service |= {"stop_grace_period": "2m", "depends_on": [*earlier]}
+        earlier += [name] * (name in (CLOUD, LEDGER))
+
+
+def _write_addresses(hosts: Hosts, scenario: Scenario, run: RunFolder, node_folder: Path) -> None:
+    """For `edgefed replay`, and for the user to read."""
+    addresses, private = Addresses(nodes=[]), is_loopback(scenario.live.host)
+    for host in hosts.hosts:
+        name = scenario.live.host if private else host.address or host.name
+        for node in hosts.node_numbers()[host.name]:
+            url = f"http://{join(name, _clients_port(scenario, node))}"
+            addresses.nodes.append(NodeAddress(node, url))
+    if not private:
+        write_secret(run.path / TOKEN_FILE, (node_folder / TOKEN_FILE).read_bytes())
+        addresses.token_file = TOKEN_FILE
+    write_addresses(run.path, addresses)
 
 
 def _near_address(host: Host) -> str:

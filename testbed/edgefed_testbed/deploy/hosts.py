@@ -13,6 +13,7 @@ from edgefed_testbed.deploy.addresses import (
     CLOUD_PORT,
     FLEET_PORT,
     LEDGER_PORT,
+    PEERS_PORT,
     checked_host,
     is_ip,
 )
@@ -59,6 +60,7 @@ class Ports(Settings):
     cloud: Port = CLOUD_PORT
     fleet: Port = FLEET_PORT
     ledger: Port = LEDGER_PORT
+    peers: Port = PEERS_PORT  # live node 0's, and the rest count up
 
 
 class Hosts(Experiment):
@@ -99,6 +101,6 @@ class Hosts(Experiment):
                 )
         if not self.nodes:
             raise ValueError("no host runs a node. Add, say, nodes = 3 to one.")
-        if len(set(dict(self.ports).values())) < 3:
+        if len(set(dict(self.ports).values())) < len(dict(self.ports)):
             raise ValueError("two of the ports are the same. Give each service its own.")
         return self

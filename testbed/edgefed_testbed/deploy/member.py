@@ -5,11 +5,14 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
+from edgefed_node.live.node import Ports
+
 from edgefed.base.errors import RunError
 from edgefed.base.storage import write_atomically
 from edgefed_protocol.identity.keys import CLOUD, LEDGER
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.deploy.gate import find_nginx, gate
+from edgefed_testbed.deploy.live_member import serve_until_stopped
 from edgefed_testbed.deploy.packing import CODE, FINISHED
 from edgefed_testbed.launch.flower.cloud import APPS, start_cloud
 from edgefed_testbed.launch.flower.node import await_end_of_run, serve_node
@@ -22,7 +25,7 @@ WATCH_EVERY_S = 0.5
 LOG_LINES_SHOWN = 30
 
 
-def serve(member: Member, fleet_address: str) -> None:
+def serve(member: Member, fleet_address: str, ports: Ports) -> None:
     """Return when the run is over. Started again, a member carries on from its checkpoints."""
     if (member.folder / FINISHED).exists():
         print("This member has nothing left to do.", file=sys.stderr)
@@ -30,6 +33,9 @@ def serve(member: Member, fleet_address: str) -> None:
     name, run, started_s = member.keys.name, member.run, time.monotonic()
     sys.path.append(str(member.folder / CODE))
     with locked(member.folder, f"{name} is already running from {member.folder}."):
+        if member.world.scenario.functions:
+            serve_until_stopped(member, ports)
+            return
         if not run.played:
             print(f"{name}: starting.", file=sys.stderr)
             _supervise(member, fleet_address)

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,9 +29,14 @@ def _output(*command: str) -> subprocess.CompletedProcess[str]:
 
 
 class Project:
-    def __init__(self, file: Path, settings: Mapping[str, str]) -> None:
+    def __init__(self, files: Sequence[Path], settings: Mapping[str, str]) -> None:
         self.name = f"edgefed-{secrets.token_hex(6)}"
-        self._command = [*compose_command(), "--file", str(file), "--project-name", self.name]
+        self._command = [
+            *compose_command(),
+            *(f"--file={file}" for file in files),
+            "--project-name",
+            self.name,
+        ]
         # The SDK does not know Docker's contexts, and Compose does.
         context = _output("docker", "context", "inspect", "--format={{.Endpoints.docker.Host}}")
         self._environment = {"DOCKER_HOST": context.stdout.strip(), **os.environ, **settings}
@@ -78,7 +83,11 @@ class Project:
         elif action == "pause":
             container.pause()
         else:
-            self._left_networks[service] = list(container.attrs["NetworkSettings"]["Networks"])
+            self._left_networks[service] = [
+                network
+                for network in container.attrs["NetworkSettings"]["Networks"]
+                if not network.endswith("_clients")  # a live node that is cut off keeps its own
+            ]
             for network in self._left_networks[service]:
                 self._docker.api.disconnect_container_from_network(container.id, network)
 

@@ -110,6 +110,7 @@ class Supervisor:
     def _child(self, name: str) -> None:
         # Its own session, so that Ctrl-C reaches the launcher alone.
         os.setsid()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # in place of any handler of the launcher's
         os.close(self._lifeline_end)
         log = os.open(self._folder.log(name), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
         os.dup2(log, 1)

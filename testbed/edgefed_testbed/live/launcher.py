@@ -95,24 +95,19 @@ def _start_members(world: World, run: RunFolder, supervisor: Supervisor) -> Addr
     live, members = world.scenario.live, loopback_members(world, run)
     create_ledger(run.ledger, load_live_genesis(run.genesis), members[LEDGER].keys)
     for name in (LEDGER, CLOUD):
-        supervisor.start_service(name, partial(_forked, serve_live_member, members[name], Ports()))
+        supervisor.start_service(name, partial(serve_live_member, members[name], Ports()))
 
     ports = range(live.port, live.port + world.nodes) if live.port else free_ports(world.nodes)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(live.host, live.host)
     addresses = Addresses(nodes=[])
     for node, port in enumerate(ports):
         serve = partial(serve_live_member, members[node_name(node)], Ports(live.host, port))
-        supervisor.start_service(node_name(node), partial(_forked, serve))
+        supervisor.start_service(node_name(node), serve)
         url = URL.build(scheme="http", host=host, port=port)
         addresses.nodes.append(NodeAddress(node, str(url)))
     if not is_loopback(live.host):
         addresses.token_file = str((run.members / node_name(0) / TOKEN_FILE).relative_to(run.path))
     return addresses
-
-
-def _forked(job: Callable[..., object], *arguments: object) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # the launcher's handler would swallow it
-    job(*arguments)
 
 
 def _stop_members(world: World, supervisor: Supervisor) -> None:

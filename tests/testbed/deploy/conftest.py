@@ -25,7 +25,8 @@ def clone(engine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("clone")
     ignored = (ROOT / ".dockerignore").read_text().splitlines()
     wanted = [line[1:] for line in ignored if line.startswith("!")]
-    for name in [*wanted, ".dockerignore", "Dockerfile", "docker-compose.yml", "examples"]:
+    compose_files = ["docker-compose.yml", "docker-compose.live.yml"]
+    for name in [*wanted, ".dockerignore", "Dockerfile", "examples", *compose_files]:
         if (ROOT / name).is_dir():
             shutil.copytree(
                 ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")

@@ -7,9 +7,8 @@ import re
 import pytest
 
 from containers import IMAGE
-from edgefed.base.settings import read_toml, validate
 from edgefed.runs.folder import RunFolder
-from edgefed_testbed.deploy.plan import Plan
+from edgefed_testbed.deploy.plan import load_plan
 from paths import ROOT
 from running import ENVIRONMENT, SMALL, read_metrics
 
@@ -50,10 +49,9 @@ def test_a_mistake_is_named_before_anything_starts(edgefed, tmp_path, old, new, 
     assert not (tmp_path / "out").exists()
 
 
-def test_the_example_fits_its_scenario():
-    file = ROOT / "examples/chaos.toml"
-    plan = validate(Plan, read_toml(file), "")
-    plan.check_against(plan.load_scenario(file), "")
+def test_the_examples_fit_their_scenarios():
+    assert load_plan(ROOT / "examples/chaos-live.toml")[1].functions
+    plan, _ = load_plan(ROOT / "examples/chaos.toml")
     assert {fault.action for fault in plan.faults} == {"kill", "pause", "disconnect"}
 
 

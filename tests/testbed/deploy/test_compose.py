@@ -55,6 +55,8 @@ def test_a_current_compose_accepts_the_file():
     done = subprocess.run([program, "config", "--format", "json"], cwd=ROOT, capture_output=True)
     assert done.stderr == b""
     assert set(json.loads(done.stdout)["services"]) == {"setup", "watch", "results", *MEMBERS}
+    files = "--file=docker-compose.yml", "--file=docker-compose.live.yml"
+    assert subprocess.run([program, *files, "config"], cwd=ROOT, capture_output=True).stderr == b""
 
 
 def test_two_runs_in_one_clone(clone, engine, edgefed):
