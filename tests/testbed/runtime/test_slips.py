@@ -2,12 +2,13 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+import edgefed as library
 import slips
-from edgefed import load_model
 from running import ENVIRONMENT, read_metrics
 
 TINY = ["network.nodes=2", "training.rounds=2", "training.slots_per_round=6", "evaluation.slots=8"]
@@ -76,7 +77,9 @@ def test_torch_integers_and_prints_give_one_model_everywhere(attempt, tmp_path):
     assert json.loads(done.stdout)["policies"]["busy:Busy"]["cost"] == local["cost"]
     assert local["model_sha256"] == inline["model_sha256"]
     assert local["model_sha256"] in (tmp_path / "compare/runs.csv").read_text()
-    assert load_model(tmp_path / "local/model.safetensors")[0]["counts"].tolist() == [*range(1, 9)]
+    assert library.load_model(tmp_path / "local/model.safetensors")[0]["counts"].tolist() == [
+        *range(1, 9)
+    ]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -93,24 +96,26 @@ def test_torch_integers_and_prints_give_one_model_everywhere(attempt, tmp_path):
         ),
         ("Diverges", "", "(?i)no update"),
         ("Counters", "training.aggregation=slips:RawCounts", "RawCounts"),
+        (
+            "Plain",
+            "market.contract=slips:Negative",
+            "The contract Negative gave a share_price of -",
+        ),
     ],
     ids=lambda value: value if value.isalpha() else "",
 )
 def test_a_slip_fails_and_names_its_cause(attempt, tmp_path, way, policy, setting, cause):
-    done = attempt(way, f"slips:{policy}", *setting.split(), expect=1)
-    assert re.search(cause, done.stderr), done.stderr
-    assert done.stdout == ""
-    assert not list(tmp_path.glob("*/summary.json")) and not list(
-        tmp_path.glob("*/comparison.json")
-    )
-    if list(tmp_path.rglob("*.key")):
-        assert "keeps the private keys that resuming needs" in done.stderr
-
-
-@pytest.mark.parametrize("way", WAYS)
-def test_a_contract_with_negative_prices_is_refused(attempt, way):
-    done = attempt(way, "slips:Plain", "market.contract=slips:Negative", expect=2)
-    assert "The contract Negative gave a share_price of -" in done.stderr
+    refused = "Negative" in setting  # before anything starts
+    if way == "local":
+        done = attempt(way, f"slips:{policy}", *setting.split(), expect=2 if refused else 1)
+        assert re.search(cause, done.stderr) and done.stdout == "", done.stderr
+        assert bool(list(tmp_path.rglob("*.key"))) == ("keeps the private keys" in done.stderr)
+    else:  # from this process, which saves starting another
+        options = {"settings": dict(each.split("=") for each in [*TINY, *setting.split()])}
+        call = partial(library.compare, seeds=1) if way == "compare" else library.run
+        with pytest.raises(library.InputError if refused else library.RunError, match=cause):
+            call("paper", getattr(slips, policy), out=tmp_path / way, **options)
+    assert not [*tmp_path.glob("*/summary.json"), *tmp_path.glob("*/comparison.json")]
 
 
 def test_a_model_over_the_limit_is_refused_before_any_process_starts(attempt, tmp_path):
