@@ -85,7 +85,7 @@ def _send(schedule: Schedule, headers: dict[str, str], load: Future[list[Sent]])
 
 def _inflict(plan: LivePlan, project: Project) -> None:
     started_s = time.monotonic()
-    steps = [(fault.at_s, fault.action, project.inflict, fault) for fault in plan.faults]
+    steps = [(fault.at_s, str(fault.action), project.inflict, fault) for fault in plan.faults]
     steps += [(fault.end_s, "restore", project.restore, fault) for fault in plan.faults]
     for due_s, verb, step, fault in sorted(steps, key=lambda each: each[0]):
         time.sleep(max(started_s + due_s - time.monotonic(), 0))
@@ -97,7 +97,9 @@ def _damage(
     fault: LiveFault, urls: list[str], schedule: Schedule, outcomes: list[Sent]
 ) -> dict[str, Any]:
     """What clients saw while the member was down, and when its own were answered again."""
-    own, others, answered_s = [], [], []
+    own: list[Sent] = []
+    others: list[Sent] = []
+    answered_s = []
     for (due_s, url), outcome in zip(schedule, outcomes, strict=True):
         is_own = fault.node is not None and url.startswith(f"{urls[fault.node]}/")
         if fault.at_s <= due_s < fault.end_s:

@@ -70,7 +70,7 @@ def _reconcile(run: RunFolder, summary: dict[str, Any], audit: "Audit") -> None:
     if not (audit.whole or self_reported):
         raise RunError(f"The audit failed: {run.ledger} has no closing entry, so its end is lost.")
     counts = {"trades": audit.trades - audit.void_trades, "void_trades": audit.void_trades}
-    audited = [("the run", summary, counts)]
+    audited: list[tuple[str, dict, dict]] = [("the run", summary, counts)]
     for row in summary["nodes"]:
         spent, earned = audit.spent_micro[row["node"]], audit.earned_micro[row["node"]]
         money = {"spent": int(spent) / MICRO, "earned": int(earned) / MICRO}
