@@ -1,8 +1,9 @@
-"""CPU time to come within a tenth of `planner` on `paper`: bicc against Stable-Baselines3.
+"""CPU time to beat the best rule on `iot` by a fifth: bicc against Stable-Baselines3.
 
-Each library learner trains one model for all nodes on as many replicas as bicc, and chooses only
-what to cache, leaving offloading to the estimated split, which is the easier problem. It gets ten
-times bicc's CPU time. Imports, compilation and evaluation are outside every timing.
+No untrained policy meets that goal. Each library learner trains one model for all nodes through
+the Gymnasium environment, and chooses only what to cache, leaving offloading to the estimated
+split. It gets ten times the CPU time that bicc needed. Imports, compilation and evaluation are
+outside every timing.
 """
 
 import time
@@ -13,17 +14,19 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from edgefed.envs import EdgeVectorEnv, evaluate_agent
 from edgefed.envs.sb3 import Sb3VectorEnv
+from edgefed.policies import RULES
 from edgefed.runs.inline import InlineRun, initial_model, simulate
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.workloads.building import build_world
 from harness import report
 
-GOAL = 1.10  # over planner's cost
+GOAL = 0.8  # over the best rule's cost
+CHECK_EVERY_ROUNDS = 2
 CONTROLS = ("cache",)
-CHECKS = 5
+CHECKS = 2
 # As in examples/train_with_sb3.py: a short horizon and scaled rewards suit this environment.
 DISCOUNT = 0.8
-PEERS = {"A2C": (A2C, {}), "PPO": (PPO, {"n_steps": 32, "batch_size": 448})}
+PEERS = {"A2C": (A2C, {}), "PPO": (PPO, {"n_steps": 32, "batch_size": 224})}
 
 
 class Deadline(BaseCallback):
@@ -51,12 +54,13 @@ def train_bicc(scenario: Scenario, goal_cost: float) -> tuple[float, float, floa
     """CPU seconds until the model first meets the goal, and in all, and the final cost."""
     world = build_world(scenario)
     run, spent_s, reached_s = InlineRun(world, initial_model(world)), 0.0, float("inf")
-    for _ in range(scenario.training.rounds):
+    for number in range(1, scenario.training.rounds + 1):
         began_s = time.process_time()
         next(run.rounds())
         spent_s += time.process_time() - began_s
         if (
             reached_s > spent_s
+            and number % CHECK_EVERY_ROUNDS == 0
             and simulate(world, run.federation.model).summary["cost"] <= goal_cost
         ):
             reached_s = spent_s
@@ -64,13 +68,14 @@ def train_bicc(scenario: Scenario, goal_cost: float) -> tuple[float, float, floa
 
 
 def main() -> None:
-    scenario = load_scenario("paper")
-    planned = simulate(scenario.changed({"policy": "planner"})).summary["cost"]
-    simulate(scenario.changed({"training.rounds": 1, "evaluation.slots": 2}))  # compiles
-    reached_s, whole_s, cost = train_bicc(scenario, GOAL * planned)
-    report(f"bicc: CPU time to {GOAL} of planner", reached_s, "s")
+    scenario = load_scenario("iot")
+    rule = min(simulate(scenario.changed({"policy": name})).summary["cost"] for name in RULES)
+    simulate(scenario.changed({"training.rounds": 1}))  # compiles
+    reached_s, whole_s, cost = train_bicc(scenario, GOAL * rule)
+    report(f"bicc: CPU time to {GOAL} of the best rule", reached_s, "s")
     report("bicc: CPU time of all its training", whole_s, "s")
-    report("bicc: final cost over planner's", cost / planned, at_most=GOAL)
+    report("bicc: final cost over the best rule's", cost / rule, at_most=GOAL)
+    budget_s = 10 * min(reached_s, whole_s)
 
     copies = scenario.training.replicas * scenario.network.nodes
     for name, (algorithm, settings) in PEERS.items():
@@ -80,12 +85,11 @@ def main() -> None:
             "MlpPolicy", scaled, gamma=DISCOUNT, seed=scenario.seed, device="cpu", **settings
         )
         model.learn(copies)  # compiles, and imports what torch's optimisers need
-        deadline = Deadline(scenario, 10 * whole_s)
+        deadline = Deadline(scenario, budget_s)
         model.learn(10**12, deadline)
-        best = min(deadline.costs) / planned
-        report(f"{name}: best cost over planner's in ten times all bicc's training", best)
-        legs = next((i for i, c in enumerate(deadline.costs) if c <= GOAL * planned), CHECKS)
-        slower = legs / CHECKS * 10 * whole_s / reached_s
+        report(f"{name}: best cost over the best rule's", min(deadline.costs) / rule)
+        legs = next((i for i, c in enumerate(deadline.costs) if c <= GOAL * rule), CHECKS)
+        slower = legs / CHECKS * budget_s / reached_s
         report(
             f"{name}: CPU time without reaching {GOAL}, over bicc's to it", slower, "x", at_least=10
         )

@@ -18,6 +18,7 @@ from edgefed.policies.split import estimated_split
 _TRAFFIC_STEP = 0.05  # of the running means of the node's whole traffic
 _CREDIT_STEEPNESS = 6  # credit goes from a quarter to three quarters within ±18% of the bar
 _BAR_DROP = 12  # the bar halves when 6% of what a node lacks is held by nobody
+_ENTRY_POWER = 0.4  # a newcomer of ten times the mean size must be worth 2.5 times as much
 
 
 class FormulaOptions(Settings):
@@ -56,7 +57,9 @@ class Formula(Policy):
         log_gain = self.correction(view, alone) + self.options.cached_bonus * view.cached
 
         bits = site.catalogue.result_bits[view.task]
-        worth = saving * np.exp(log_gain) / bits
+        # A large newcomer evicts many results, which come back only one request at a time.
+        size = np.maximum(bits * (len(bits) / max(bits.sum(), 1)), 1)
+        worth = saving * np.exp(log_gain) / bits / size ** (_ENTRY_POWER * ~view.cached)
         keep = pack(view.starts, worth, bits, site.cache_bits)
         self.patience.note(view, keep, copies)
         # What is not packed may still fill a gap.

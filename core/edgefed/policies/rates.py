@@ -27,7 +27,7 @@ class Rates(PlainState):
     """
 
     def __init__(self, keys: int) -> None:
-        self.slot = 1
+        self.slot, self.started_after = 1, 0
         self.counts = np.zeros((keys, 2, HORIZONS), np.float32)  # faded up to `heard_at`
         self.heard_at = np.zeros(keys, np.int32)  # the slot of the last request; 0 if none
         self.spans = np.ones(HORIZONS)  # the counts of a task that was requested in every slot
@@ -60,7 +60,7 @@ class Rates(PlainState):
 
     def restart(self) -> None:
         """Once every key is forgotten, take rates over the coming slots alone."""
-        self.spans = np.ones(HORIZONS)
+        self.spans, self.started_after = np.ones(HORIZONS), self.slot - 1
 
 
 @compiled

@@ -13,7 +13,7 @@ from edgefed.learners.bicc import families
 from edgefed.learners.bicc.agent import Bicc, BiccOptions
 from edgefed.learners.bicc.history import ASKERS, LAST_VISIT, History
 from edgefed.learners.bicc.holding import RENTS, hold_chances, holding_losses, holding_returns
-from edgefed.learners.bicc.inputs import ALONE, RECORD_COLUMNS, describe, records
+from edgefed.learners.bicc.inputs import RECORD_COLUMNS, describe, records
 from edgefed.learners.bicc.waits import DECISIONS_SLOTS, Waits
 from edgefed.learners.networks import tensor
 from edgefed.node.node import open_nodes
@@ -40,7 +40,6 @@ def replay_of(gaps, slots):
     """One episode for each gap, all begun in slot 1 and watched up to the given slot."""
     waits, history = Waits(len(gaps)), History(len(gaps))
     record = np.zeros((len(gaps), RECORD_COLUMNS))
-    record[:, ALONE] = 1
     waits.begin(np.arange(len(gaps)), record, 1)
     for slot in range(2, slots + 1):
         history.table[np.array(gaps) == slot - 1, LAST_VISIT] = slot
@@ -111,15 +110,13 @@ def test_a_record_gives_formulas_forecast_for_any_later_slot():
         rates.count_own(keys[view.requests > 0])
         history.visit(view, rates.slot)
         if slot == 20:
-            record = records(rates, keys, history.table, np.array([True, False]), None)
-            spans = rates.spans
+            record = records(rates, keys, history.table, None)
         heard = nearby(keys, [2, 2]) if slot == 14 else nearby()
         rates.end_slot(heard)
         history.hear(heard)
-    rates.spans = spans
     own, others = rates.forecast(keys)
     log_forecast = describe(record, np.array([10, 10]), rates.mix)[1]
-    assert np.exp(log_forecast) == pytest.approx([own[0] + others[0], own[1]], rel=1e-4)
+    assert np.exp(log_forecast) == pytest.approx(own + others, rel=1e-4)
 
 
 def test_a_familys_histogram_gives_the_share_of_its_waits_that_end_soon():
@@ -133,7 +130,7 @@ def test_a_familys_histogram_gives_the_share_of_its_waits_that_end_soon():
         inputs = np.zeros(families.FEATURES, np.float32)
         (profile,) = table.profiles(np.array([family]), np.array([visits]))
         families.describe_family(inputs, profile, float(wait), np.float32(visits))
-        return inputs[5::2] / 2  # within 2, 6, 16 and 48 slots
+        return inputs[6::2] / 2  # within 2, 6, 16 and 48 slots
 
     assert chances(0, 1) == pytest.approx([0, 0.75, 0.75, 0.75], abs=0.02)
     assert chances(2, 1) == pytest.approx([0.75] * 4, abs=0.02)

@@ -9,6 +9,7 @@ from edgefed.base.snapshot import load_snapshot, save_snapshot
 from edgefed.runs.inline import InlineRun, initial_model, simulate
 from edgefed.scenario import load_scenario
 from edgefed.workloads.building import build_world
+from paths import ROOT
 
 LEARNERS = ["bicc", "bicc-paper", "central-a2c", "fade", "efmfdqn"]
 SMALL = ["network.nodes=3", "tasks.kinds=20", "network.cache_bits=2e6", "network.users=8"]
@@ -122,3 +123,13 @@ def test_another_policys_model_is_refused():
     model = initial_model(build_world(scenario("fade")))
     with pytest.raises(InputError, match="does not fit"):
         simulate(scenario("bicc"), model)
+
+
+def test_the_example_learns_that_recent_tasks_return_and_repeats_itself(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    given = scenario("learning_policy:NextRequest", "training.rounds=4", "evaluation.slots=60")
+    first, second = simulate(given), simulate(given)
+    of_requests, of_idle_slots = first.model["weight"][0]
+    assert of_requests > 0 > of_idle_slots
+    assert first.summary == second.summary
+    assert first.summary["cost"] < simulate(given.changed({"policy": "lru"})).summary["cost"]

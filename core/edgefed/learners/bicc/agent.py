@@ -45,7 +45,7 @@ class BiccOptions(ActorCriticOptions, FormulaOptions):
     trace_decay: float = Field(0.9, ge=0, le=1)  # λ
     temperature: float = Field(0.35, gt=0, le=100)  # of holding, in units of log rent
     critic_weight: float = Field(10.0, ge=0, le=10**6)  # of its loss, beside the actor's
-    shrinkage: float = Field(0.0, ge=0, le=10**6)  # the weight of the squared correction
+    steady_damping: float = Field(0.5, ge=0, le=1)  # see `Bicc.correction`
     family_rows: int = Field(4096, ge=0, le=10**6)  # 0 leaves it blind to families
 
 
@@ -97,22 +97,27 @@ class Bicc(Learner, Formula):
     def correction(self, view: View, alone: np.ndarray) -> np.ndarray:
         slot = self.rates.slot
         visited = self.history.visit(view, slot)
-        history = self.history.table.take(view.key, axis=0)
-        records = inputs.records(
-            self.rates, view.key, history, alone, self._profiles(view, history)
-        )
+        # A duplicate is left to `formula`: the holder's hits are hidden, and little is at stake.
+        # Nothing is known of a result in the first cache until it is requested.
+        rows = (alone & (self.rates.heard_at[view.key] > 0)).nonzero()[0]
+        keys = view.key[rows]
+        history = self.history.table.take(keys, axis=0)
+        profiles = self._profiles(view.task[rows], view.family[rows], history[:, VISITS])
+        records = inputs.records(self.rates, keys, history, profiles)
         wait = slot - history[:, LAST_VISIT]
         if self.site.training:
             self.waits.end(self.history, slot)
-            rows = (wait == 0).nonzero()[0]
-            rows = rows[self.some_rows(len(rows), _EPISODES_EACH_SLOT)]
-            self.waits.begin(view.key[rows], records[rows], slot)
+            begun = (wait == 0).nonzero()[0]
+            begun = begun[self.some_rows(len(begun), _EPISODES_EACH_SLOT)]
+            self.waits.begin(keys[begun], records[begun], slot)
             self._count_families(visited)
+        correction = np.zeros(len(view.key))
         with torch.inference_mode():
             hidden = self._hidden(inputs.describe(records, wait, self.rates.mix)[0])
-            correction: np.ndarray = self.networks.actor.forward(hidden).numpy()[:, 0]
-        # Nothing is known of a result in the first cache until it is requested.
-        correction = np.where(history[:, VISITS], correction, 0)
+            correction[rows] = self.networks.actor.forward(hidden).numpy()[:, 0]
+        # The episodes assume that room which comes free is put to good use at once. Where demand is
+        # steady, good results are slow to arrive, so following every swing would waste room.
+        correction *= 1 - self.options.steady_damping * self.rates.mix[-1]
         return correction.clip(-_LARGEST_CORRECTION, _LARGEST_CORRECTION)
 
     def observe(self, view: View, action: Action, result: Result) -> None:
@@ -167,13 +172,15 @@ class Bicc(Learner, Formula):
         else:  # written by release 0.2.0
             self.load_weights(state["networks"])
 
-    def _profiles(self, view: View, history: np.ndarray) -> np.ndarray | None:
+    def _profiles(
+        self, task: np.ndarray, family: np.ndarray, visits: np.ndarray
+    ) -> np.ndarray | None:
         if not self._sees_families:
             return None
-        profiles: np.ndarray = self.networks.families.profiles(view.family, history[:, VISITS])
+        profiles: np.ndarray = self.networks.families.profiles(family, visits)
         # When training loops, a task's own future would be in its family's histograms. So then
         # only the even tasks are counted, and only the odd ones are shown the counts.
-        return profiles * (view.task % 2)[:, None] if self._loops else profiles
+        return profiles * (task % 2)[:, None] if self._loops else profiles
 
     def _count_families(self, visited: np.ndarray) -> None:
         if self._sees_families:
@@ -203,8 +210,7 @@ class Bicc(Learner, Formula):
         actor, critic = holding_losses(chance, value, tensor(returns))
         weight = tensor(rollouts.complete / options.batch_rows)
         self.losses.append(float((critic.detach() * weight).sum()))
-        loss = actor + options.critic_weight * critic + options.shrinkage * correction.square()
-        return (loss * weight).sum()
+        return ((actor + options.critic_weight * critic) * weight).sum()
 
     def _offloading_loss(
         self, misses: offloading.Misses, view: View, action: Action, result: Result

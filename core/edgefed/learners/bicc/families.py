@@ -26,7 +26,7 @@ _FEW = 0.1  # less than one wait that a single node counted, once a few nodes' m
 _MOST_WAITS = 6e4  # replay stores half-precision numbers
 
 PROFILE_COLUMNS = _COLUMNS + 2
-FEATURES = 2 * len(_LOOKAHEADS_SLOTS) + 5
+FEATURES = 2 * len(_LOOKAHEADS_SLOTS) + 6
 
 
 class Families(nn.Module):
@@ -80,10 +80,11 @@ def describe_family(inputs: np.ndarray, profile: np.ndarray, wait: float, visits
     waiting = max(profile[0] - ended, 0.0)
     for i, slots in enumerate(_LOOKAHEADS_SLOTS):
         chance = min((_ended_within(profile, wait + slots) - ended) / (waiting + _FEW), 1.0)
-        inputs[5 + 2 * i], inputs[6 + 2 * i] = 2 * chance, 2 * chance / (chance + 0.1)
+        inputs[6 + 2 * i], inputs[7 + 2 * i] = 2 * chance, 2 * chance / (chance + 0.1)
     tasks, returns = profile[_COLUMNS], profile[_COLUMNS + 1]
     inputs[0], inputs[1] = waiting / (waiting + _FEW), tasks / (tasks + _FEW)
     inputs[2] = 2 * waiting / (waiting + 2)
     usual_visits = 1 + returns / (tasks + _FEW / 10)
     inputs[3] = min(math.log(usual_visits), 4.0) / 2
     inputs[4] = (tasks > 0) * 2 * (usual_visits - visits) / (usual_visits + visits)
+    inputs[5] = (tasks > 0) * min(max(usual_visits - visits, -1.5), 1.5)

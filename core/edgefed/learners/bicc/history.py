@@ -11,8 +11,7 @@ LAST_VISIT, FIRST_VISIT, LAST_GAP, VISITS = range(4)
 # One more than the task's family if it was first requested here, else zero. Only then does the node
 # hear nearly all its story, since neighbours' hits are not announced.
 HOME_FAMILY = 4
-# Twice the neighbours that wanted it in its last visit, plus one if the node's own users did.
-ASKERS = 5
+ASKERS = 5  # nodes that were asked for it in its last visit, this one included
 
 
 class History(PlainState):
@@ -65,5 +64,5 @@ def _visit(
             table[key, LAST_VISIT], table[key, ASKERS] = slot, 0
             table[key, VISITS] += 1
             visited[count], count = key, count + 1
-        table[key, ASKERS] += 1 if own else 2 * wanted[i - len(keys)]
+        table[key, ASKERS] += 1 if own else wanted[i - len(keys)]
     return count

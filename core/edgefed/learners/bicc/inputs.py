@@ -14,11 +14,12 @@ from edgefed.learners.bicc.families import describe_family
 from edgefed.learners.bicc.history import FIRST_VISIT, HOME_FAMILY, LAST_GAP, LAST_VISIT, VISITS
 from edgefed.policies.rates import HORIZONS, HORIZONS_SLOTS, PRIOR_REQUESTS, Rates
 
-# A record's columns: own rates and the neighbours', by horizon; these; and the family's profile.
-_PRIOR_RATE, _AGE, _GAP, _VISITS, _HOME, ALONE, _PROFILE = range(2 * HORIZONS, 2 * HORIZONS + 7)
+# A record's columns: own counts and the neighbours', by horizon; these; and the family's profile.
+_SLOTS_SEEN, _AGE, _GAP, _VISITS, _HOME, _PROFILE = range(2 * HORIZONS, 2 * HORIZONS + 6)
 RECORD_COLUMNS = _PROFILE + families.PROFILE_COLUMNS
-_TASK_FEATURES = HORIZONS + 12
+_TASK_FEATURES = HORIZONS + 11
 FEATURES = _TASK_FEATURES + families.FEATURES
+_FADE = 1 - np.exp(-1 / HORIZONS_SLOTS)  # what a count loses in one slot
 
 # Longer spans all look alike, so that a run may go on for longer than its training did.
 _LONGEST_SLOTS, _MOST_VISITS = 250, 60
@@ -28,13 +29,11 @@ def records(
     rates: Rates,
     keys: np.ndarray,
     history: np.ndarray,
-    alone: np.ndarray,
     profiles: np.ndarray | None,
 ) -> np.ndarray:
-    """[task, RECORD_COLUMNS]. `history` has the keys' rows, and `alone` marks those for which no
-    neighbour holds the result."""
+    """[task, RECORD_COLUMNS]. `history` has the keys' rows of `History.table`."""
     record = np.zeros((len(keys), RECORD_COLUMNS), np.float32)
-    _record(record, keys, rates.counts, rates.spans, history, alone)
+    _record(record, keys, rates.counts, rates.started_after, history)
     if profiles is not None:
         record[:, _PROFILE:] = profiles
     return record
@@ -44,7 +43,7 @@ def describe(
     record: np.ndarray, wait: np.ndarray, mix: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inputs [task, FEATURES] after each wait, and the logarithm of the rate that `formula`
-    forecasts: of all requests if no neighbour holds the result, else of the node's own."""
+    forecasts for requests here and next door."""
     inputs, log_forecast = np.zeros((len(wait), FEATURES), np.float32), np.empty(len(wait))
     _describe(inputs, log_forecast, record, wait.astype(np.float64), mix)
     return inputs, log_forecast
@@ -55,19 +54,18 @@ def _record(
     record: np.ndarray,
     keys: np.ndarray,
     counts: np.ndarray,
-    spans: np.ndarray,
+    started_after: int,
     history: np.ndarray,
-    alone: np.ndarray,
 ) -> None:
     for i, key in enumerate(keys):
         for source in range(2):
             for h in range(HORIZONS):
-                record[i, source * HORIZONS + h] = counts[key, source, h] / spans[h]
-        record[i, _PRIOR_RATE] = PRIOR_REQUESTS / spans[-1]
+                record[i, source * HORIZONS + h] = counts[key, source, h]
+        record[i, _SLOTS_SEEN] = min(history[i, LAST_VISIT] - started_after, 10**4)
         record[i, _AGE] = min(history[i, LAST_VISIT] - history[i, FIRST_VISIT], _LONGEST_SLOTS)
         record[i, _GAP] = min(history[i, LAST_GAP], _LONGEST_SLOTS)
         record[i, _VISITS] = min(max(history[i, VISITS], 1), _MOST_VISITS)
-        record[i, _HOME], record[i, ALONE] = history[i, HOME_FAMILY] > 0, alone[i]
+        record[i, _HOME] = history[i, HOME_FAMILY] > 0
 
 
 @compiled
@@ -83,9 +81,10 @@ def _describe(
         inputs, record, forecast, own, nearby = all_inputs[i], all_records[i], 0.0, 0.0, 0.0
         for h in range(HORIZONS):
             kept = math.exp(-wait / HORIZONS_SLOTS[h])
-            prior = record[_PRIOR_RATE] * (h == HORIZONS - 1)
+            prior = PRIOR_REQUESTS * (h == HORIZONS - 1)
             own, nearby = record[h] * kept + prior, record[HORIZONS + h] * kept + prior
-            inputs[h] = own + record[ALONE] * nearby
+            span = (1 - math.exp(-(record[_SLOTS_SEEN] + wait) / HORIZONS_SLOTS[h])) / _FADE[h]
+            inputs[h] = (own + nearby) / span
             forecast += mix[h] * inputs[h]
         for h in range(HORIZONS):
             inputs[h] = 3 * (inputs[h] - forecast) / (inputs[h] + forecast) / 2
@@ -108,7 +107,6 @@ def _describe(
             (gap > 0) * (log_wait - log_gap) / 2,
             (gap > 0) * overdue / (abs(overdue) + 0.15),
             math.log(record[_VISITS]) / 1.5 - 1,
-            np.float64(record[ALONE]),
             np.float64(record[_HOME]),
         )
         for place, feature in enumerate(features):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.learners.bicc.history import ASKERS, LAST_VISIT, History
-from edgefed.learners.bicc.inputs import ALONE, RECORD_COLUMNS
+from edgefed.learners.bicc.inputs import RECORD_COLUMNS
 from edgefed.policies.plain_state import PlainState
 
 # A replayed policy decides after these waits, and its choice stands until the next.
@@ -50,9 +50,8 @@ class Waits(PlainState):
         """End the waits of the tasks that have a visit in this slot."""
         places = (np.minimum(self.ended_at, self.watched_until) == _NEVER).nonzero()[0]
         places = places[history.table[self.key[places], LAST_VISIT] == slot]
-        nearby, own = np.divmod(history.table[self.key[places], ASKERS], 2)
         self.ended_at[places] = slot
-        self.reward[places] = own + (self.records[places, ALONE] > 0) * nearby
+        self.reward[places] = history.table[self.key[places], ASKERS]
 
     def stop_watching(self, keys: np.ndarray, slot: int) -> None:
         """What becomes of these keys after this slot is no part of their episodes."""

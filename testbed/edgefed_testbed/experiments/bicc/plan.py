@@ -56,6 +56,9 @@ class Setting(NamedTuple):
         # Everyone taking part is the default, and so a run that other figures share.
         if self.participants == PARTICIPANTS[-1]:
             values["participants"] = None
+        # The paper's own rule, whatever the default is. One central learner has nothing to weigh.
+        if self.rule is None and self.policy in (*AGENTS, "fade", "efmfdqn"):
+            values["rule"] = RULES[0]
         return {_KEYS[name]: value for name, value in values.items() if value is not None}
 
 
