@@ -12,23 +12,29 @@ def choose_cache(
     cache_bits: int,
 ) -> np.ndarray:  # [row], bool
     """Keep results in falling score order, skipping those that do not fit or score −inf."""
-    replica = np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
-    by_score = (-scores).argsort(kind="stable")
-    wanted = by_score[: np.count_nonzero(scores > -np.inf)]
     kept = np.zeros(len(scores), np.bool_)
-    _fill(wanted, replica, result_bits, np.full(len(starts) - 1, cache_bits), kept)
+    replica, free_bits = np.empty(len(scores), np.int64), np.empty(len(starts) - 1, np.int64)
+    by_score = (-scores).argsort(kind="stable")
+    _fill(by_score, starts, scores, result_bits, cache_bits, replica, free_bits, kept)
     return kept
 
 
 @compiled
 def _fill(
-    wanted: np.ndarray,
-    replica: np.ndarray,
+    by_score: np.ndarray,
+    starts: np.ndarray,
+    scores: np.ndarray,
     bits: np.ndarray,
+    cache_bits: int,
+    replica: np.ndarray,  # this and the next are scratch
     free_bits: np.ndarray,
     kept: np.ndarray,
 ) -> None:
-    for row in wanted:
-        if bits[row] <= free_bits[replica[row]]:
+    for each in range(len(free_bits)):
+        free_bits[each] = cache_bits
+        for row in range(starts[each], starts[each + 1]):
+            replica[row] = each
+    for row in by_score:
+        if scores[row] > -np.inf and bits[row] <= free_bits[replica[row]]:
             free_bits[replica[row]] -= bits[row]
             kept[row] = True

@@ -15,33 +15,28 @@ def observe(
     families: np.ndarray,  # [task]
 ) -> View:
     """A row for each key that is cached or requested, in rising order."""
-    first_keys = np.arange(len(arrival_starts)) * len(families)
-    requested_keys = first_keys[:-1].repeat(arrival_starts[1:] - arrival_starts[:-1]) + arrivals
+    cached_count = len(cached_keys)
+    events = np.concatenate([cached_keys, arrivals])
+    _tasks_to_keys(events[cached_count:], arrival_starts, len(families))
     # A stable sort puts a key's cached copy first, and then its requests as they arrived.
-    events = np.concatenate([cached_keys, requested_keys])
-    columns = np.zeros((6, len(events)), np.int64)
-    cached = np.zeros(len(events), np.bool_)
     order = events.argsort(kind="stable")
-    rows = _merge(events, order, len(cached_keys), arrival_starts, len(families), columns, cached)
-
-    replica, task, key, requests, last, previous = columns[:, :rows]
-    copies, cached = copies_by_key[key].astype(np.int64), cached[:rows]
-    miss = ~cached & (copies == 0)
-    starts = key.searchsorted(first_keys)
-    return View(
-        slot,
-        starts,
-        replica,
-        task,
-        key,
-        requests,
-        copies,
-        last,
-        previous,
-        cached,
-        miss,
-        families[task],
+    starts = np.zeros(len(arrival_starts), np.int64)
+    counts, flags = np.zeros((8, len(events)), np.int64), np.zeros((2, len(events)), np.bool_)
+    _merge(
+        events, order, cached_count, arrival_starts, copies_by_key, families, starts, counts, flags
     )
+    replica, task, key, requests, copies, last, previous, family = counts[:, : starts[-1]]
+    cached, miss = flags[:, : starts[-1]]
+    return View(
+        slot, starts, replica, task, key, requests, copies, last, previous, cached, miss, family
+    )
+
+
+@compiled
+def _tasks_to_keys(arrivals: np.ndarray, starts: np.ndarray, kinds: int) -> None:
+    for replica in range(len(starts) - 1):
+        for i in range(starts[replica], starts[replica + 1]):
+            arrivals[i] += replica * kinds
 
 
 @compiled
@@ -50,23 +45,27 @@ def _merge(
     order: np.ndarray,  # sorts the events
     cached_count: int,
     arrival_starts: np.ndarray,
-    kinds: int,
-    columns: np.ndarray,  # zeros, filled in: replica, task, key, requests, last, previous
-    cached: np.ndarray,  # false, filled in
-) -> int:
-    """Merge the events of each key into one row. Returns the number of rows."""
-    replica, task, key = columns[0], columns[1], columns[2]
-    requests, last, previous = columns[3], columns[4], columns[5]
-    row = -1
+    copies_by_key: np.ndarray,
+    families: np.ndarray,
+    starts: np.ndarray,  # this and the next two are zeros, and are filled in
+    counts: np.ndarray,
+    flags: np.ndarray,
+) -> None:
+    """Merge the events of each key into one row."""
+    replica, task, key, requests = counts[0], counts[1], counts[2], counts[3]
+    copies, last, previous, family = counts[4], counts[5], counts[6], counts[7]
+    cached, miss, row = flags[0], flags[1], -1
     for event in order:
         if row < 0 or events[event] != key[row]:
             row += 1
-            key[row] = events[event]
-            replica[row], task[row] = key[row] // kinds, key[row] % kinds
-        if event < cached_count:
-            cached[row] = True
-        else:
+            key[row], cached[row] = events[event], event < cached_count
+            replica[row], task[row] = key[row] // len(families), key[row] % len(families)
+            copies[row], family[row] = copies_by_key[key[row]], families[task[row]]
+            miss[row] = not cached[row] and copies[row] == 0
+            starts[replica[row] + 1] += 1
+        if event >= cached_count:
             requests[row] += 1
             previous[row] = last[row]
             last[row] = event - cached_count - arrival_starts[replica[row]] + 1
-    return row + 1
+    for i in range(1, len(starts)):
+        starts[i] += starts[i - 1]

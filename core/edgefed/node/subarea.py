@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from edgefed.base.compiled import compiled
 from edgefed.base.errors import InputError
 from edgefed.market.costs import task_costs
 from edgefed.market.messages import NEARBY, ORDER, Fill
@@ -102,16 +103,26 @@ class Subarea:
 
     def _hear(self, table: np.ndarray) -> Nearby:
         """Take in the broker's NEARBY rows, which say what is for sale in the next slot."""
-        replica, task, copies, wanted = (
-            table[name].astype(np.int64) for name in ("replica", "task", "copies", "wanted")
-        )
-        key = replica * self.site.catalogue.kinds + task
         self._copies_by_key[self._heard_keys] = 0
-        self._copies_by_key[key] = copies
-        self._heard, self._heard_keys = table, key
-        return Nearby(replica, task, key, copies, wanted)
+        columns = np.empty((len(Nearby._fields), len(table)), np.int64)
+        _read_nearby(table, self.site.catalogue.kinds, columns, self._copies_by_key)
+        nearby = Nearby(*columns)
+        self._heard, self._heard_keys = table, nearby.key
+        return nearby
 
 
 def _or_square_root(weight: np.ndarray | None, sizes: np.ndarray) -> np.ndarray:
     """Shares in proportion to the square roots of the sizes minimise the total delay."""
     return np.sqrt(sizes) if weight is None else weight
+
+
+@compiled
+def _read_nearby(
+    table: np.ndarray, kinds: int, columns: np.ndarray, copies_by_key: np.ndarray
+) -> None:
+    """Fill in the columns of a Nearby, and enter the copies by key."""
+    for i, row in enumerate(table):
+        key = row.replica * kinds + row.task
+        columns[0, i], columns[1, i], columns[2, i] = row.replica, row.task, key
+        columns[3, i], columns[4, i] = row.copies, row.wanted
+        copies_by_key[key] = row.copies
