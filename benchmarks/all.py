@@ -1,6 +1,6 @@
 """Run every benchmark in turn, or those named: `python benchmarks/all.py run ledger`.
 
-`long_commands` runs only if it is named.
+`long_commands` and `release` run only if they are named.
 """
 
 import subprocess

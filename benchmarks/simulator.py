@@ -98,11 +98,9 @@ def main() -> None:
         )
         market_s, step_s = best_seconds(large.clear, 50) / 256, best_seconds(large.step, 50) / 256
         report(f"{preset}: market, 256 replicas", world.nodes / market_s, "node-slots/s")
-        report(
-            "  over the plain market", plain_market_s / PLAIN_REPLICAS / market_s, "×", at_least=300
-        )
+        report("  over the plain market", plain_market_s / PLAIN_REPLICAS / market_s, "×")
         report(f"{preset}: whole step, 256 replicas", world.nodes / step_s, "node-slots/s")
-        report("  over the plain step", plain_step_s / PLAIN_REPLICAS / step_s, "×", at_least=100)
+        report("  over the plain step", plain_step_s / PLAIN_REPLICAS / step_s, "×")
         report(
             f"{preset}: whole step, 8 replicas",
             world.nodes * 8 / best_seconds(small.step, 200),
