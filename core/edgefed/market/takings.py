@@ -6,7 +6,7 @@ from edgefed.base.compiled import compiled
 from edgefed.market.book import row_keys
 from edgefed.market.clearing import Clearing
 from edgefed.market.messages import join_rows
-from edgefed.market.vote import BUYER_REJECTS, BUYER_SILENT, SELLER_REJECTS, SELLER_SILENT
+from edgefed.market.vote import BUYER_AT_FAULT, SELLER_AT_FAULT
 from edgefed.scenario.schedule import Round
 from edgefed.world.catalogue import Catalogue
 
@@ -48,8 +48,8 @@ class Takings:
         catalogue: Catalogue,
     ) -> np.ndarray:
         """Returns the nodes that caused these trades to be void."""
-        unpaid = void[np.isin(marks, (BUYER_REJECTS, BUYER_SILENT))]
-        failed = void[np.isin(marks, (SELLER_REJECTS, SELLER_SILENT))]
+        unpaid = void[np.isin(marks, BUYER_AT_FAULT)]
+        failed = void[np.isin(marks, SELLER_AT_FAULT)]
         self.void_trades += len(void)
         np.add.at(self.unpaid_purchases, unpaid["buyer"], 1)
         np.add.at(self.failed_sales, failed["seller"], 1)

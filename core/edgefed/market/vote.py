@@ -22,6 +22,7 @@ ENDORSES, SILENT, REJECTS, QUOTES_LOWER = range(4)
 
 # A trade's mark. Any but PAID makes it void, and of several causes the first here is recorded.
 PAID, BUYER_REJECTS, SELLER_REJECTS, UNDERCUT, BUYER_SILENT, SELLER_SILENT, TOO_FEW = range(7)
+BUYER_AT_FAULT, SELLER_AT_FAULT = (BUYER_REJECTS, BUYER_SILENT), (SELLER_REJECTS, SELLER_SILENT)
 
 
 class Objections(NamedTuple):

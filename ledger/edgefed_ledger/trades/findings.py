@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.market.vote import BUYER_REJECTS, BUYER_SILENT, PAID, SELLER_REJECTS, SELLER_SILENT
+from edgefed.market.vote import BUYER_AT_FAULT, PAID, SELLER_AT_FAULT
 from edgefed.scenario.schedule import Phase
 from edgefed_ledger.findings import Findings
 from edgefed_ledger.trades.books import Settlement
@@ -15,8 +15,8 @@ from edgefed_protocol.log.records import MARK_NAMES, RECORD, Header
 
 # Void trades that are counted against a node: the party that it was, and the marks that blame it.
 BLAMED = {
-    "unpaid_purchases": ("buyer", [BUYER_REJECTS, BUYER_SILENT]),
-    "failed_sales": ("seller", [SELLER_REJECTS, SELLER_SILENT]),
+    "unpaid_purchases": ("buyer", BUYER_AT_FAULT),
+    "failed_sales": ("seller", SELLER_AT_FAULT),
 }
 
 
