@@ -1,6 +1,6 @@
 """The tables of results in docs/agents.md.
 
-    python scripts/agent_results.py [TABLE ...] [--logs NAME=FILE ...]
+    python scripts/agent_results.py [TABLE ...] [--seeds COUNT] [--logs NAME=FILE ...]
 
 Each run's cost is kept in a file, so an interrupted script carries on. Delete that file after
 changing a policy. No tuning used these seeds.
@@ -22,7 +22,7 @@ from edgefed.runs.inline import InlineRun, initial_model
 from edgefed.workloads.building import build_world
 
 PRESETS = ["paper", "crowded", "scarce", "drift", "unequal"]
-SEEDS, FEW_SEEDS, NOISE_FAMILIES = 10, 3, 500
+NOISE_FAMILIES = 500
 # bicc replays a fixed number of episodes a slot, so more replicas of a log would only take longer.
 ON_LOGS = "bicc training.replicas=1"
 PAPERS_TRIAL = (
@@ -53,38 +53,40 @@ def first_round_cost(scenario: Scenario) -> float:
 class Tables:
     """A place is a preset or `LOG PERCENT`, and a variant is a policy followed by settings."""
 
-    def __init__(self, logs: dict[str, Path], folder: Path) -> None:
+    def __init__(self, logs: dict[str, Path], folder: Path, seeds: int) -> None:
+        self._seeds = seeds
         self._logs, self._folder, self._kept = dict(logs), folder, folder / "costs.json"
         self._log_places = [f"{name} {percent}" for name in logs for percent in (1, 5)]
         folder.mkdir(parents=True, exist_ok=True)
         self._costs = json.loads(self._kept.read_text()) if self._kept.exists() else {}
 
     def iot(self) -> Iterator[Sequence[str]]:
-        best = self._best_rule("iot", SEEDS)
+        best = self._best_rule("iot")
         yield "Policy", "Cost", f"Over `{best}`"
-        ablations = "training.aggregation=none", "agent.family_rows=0"
-        for variant in ["clairvoyant", "bicc", *(f"bicc {each}" for each in ablations), *RULES]:
-            costs = self.costs("iot", variant, SEEDS)
-            yield variant, f"{costs.mean():.3f}", self._ratio("iot", variant, best, SEEDS)
-        yield "bicc over bicc alone", "", self._ratio("iot", "bicc", f"bicc {ablations[0]}", SEEDS)
+        alone = "bicc training.aggregation=none"
+        for variant in ["clairvoyant", "bicc", alone, *RULES]:
+            costs = self.costs("iot", variant)
+            yield variant, f"{costs.mean():.3f}", self._ratio("iot", variant, best)
+        yield "bicc over bicc alone", "", self._ratio("iot", "bicc", alone)
 
     def ablations(self) -> Iterator[Sequence[str]]:
         yield "On iot", "Over bicc"
         for setting in [
+            "agent.family_rows=0",
             "training.rounds=0",
             "agent.actor_learning_rate=0",
             "agent.critic_learning_rate=0",
         ]:
-            yield setting, self._ratio("iot", f"bicc {setting}", "bicc", FEW_SEEDS)
+            yield setting, self._ratio("iot", f"bicc {setting}", "bicc")
 
     def presets(self) -> Iterator[Sequence[str]]:
-        yield from self._beside_rules(PRESETS, "bicc", SEEDS)
-        yield "planner", *(f"{self.costs(p, 'planner', SEEDS).mean():.4g}" for p in PRESETS[:3])
-        yield "bicc over planner", *(self._ratio(p, "bicc", "planner", SEEDS) for p in PRESETS[:3])
+        yield from self._beside_rules(PRESETS, "bicc")
+        yield "planner", *(f"{self.costs(p, 'planner').mean():.4g}" for p in PRESETS[:3])
+        yield "bicc over planner", *(self._ratio(p, "bicc", "planner") for p in PRESETS[:3])
 
     def logs(self) -> Iterator[Sequence[str]]:
-        yield from self._beside_rules(self._log_places, ON_LOGS, FEW_SEEDS)
-        row = (self.costs(place, "clairvoyant", FEW_SEEDS) for place in self._log_places)
+        yield from self._beside_rules(self._log_places, ON_LOGS)
+        row = (self.costs(place, "clairvoyant") for place in self._log_places)
         yield "clairvoyant", *(f"{costs.mean():.4g}" for costs in row)
 
     def noise(self) -> Iterator[Sequence[str]]:
@@ -94,14 +96,14 @@ class Tables:
             self._logs[f"{name}+noise"] = self._with_random_families(name)
             with self._logs[name].open() as log:
                 blind = " agent.family_rows=0" * ("family" in log.readline())
-            noisy = self.costs(f"{name}+noise {percent}", ON_LOGS, FEW_SEEDS)
-            yield place, interval(noisy / self.costs(place, ON_LOGS + blind, FEW_SEEDS))
+            noisy = self.costs(f"{name}+noise {percent}", ON_LOGS)
+            yield place, interval(noisy / self.costs(place, ON_LOGS + blind))
 
     def first_round(self) -> Iterator[Sequence[str]]:
         yield "Place", "bicc over formula"
         for place in ["iot", *PRESETS, *self._log_places]:
             ours, formula = (
-                self.costs(place, policy, FEW_SEEDS, first_round_cost)
+                self.costs(place, policy, first_round_cost)
                 for policy in ("bicc", "agent_results:FormulaInTraining")
             )
             yield place, interval(ours / formula)
@@ -110,20 +112,19 @@ class Tables:
         places = ["paper", "scarce", "iot"]
         yield "Over bicc", *places
         for policy in ["fade", "central-a2c"]:
-            yield policy, *(self._ratio(place, policy, "bicc", FEW_SEEDS) for place in places)
+            yield policy, *(self._ratio(place, policy, "bicc") for place in places)
         for policy in ["bicc-paper", "efmfdqn"]:
-            yield policy, self._ratio("paper", policy, "bicc", FEW_SEEDS)
+            yield policy, self._ratio("paper", policy, "bicc")
 
     def trial(self) -> Iterator[Sequence[str]]:
         yield "On paper", "Over lru"
         for variant in ["bicc-paper", PAPERS_TRIAL]:
-            yield variant, self._ratio("paper", variant, "lru", FEW_SEEDS)
+            yield variant, self._ratio("paper", variant, "lru")
 
     def costs(
         self,
         place: str,
         variant: str,
-        seeds: int,
         measure: Callable[[Scenario], float] = evaluation_cost,
     ) -> np.ndarray:
         (source, *percent), (policy, *settings) = place.split(), variant.split()
@@ -131,27 +132,25 @@ class Tables:
             settings += [f"trace.path={self._logs[source]}"]
             source, settings = "paper", [*settings, f"network.cache_share={int(percent[0]) / 100}"]
         found = self._costs.setdefault(f"{measure.__name__}, {place}, {variant}", [])
-        for seed in range(len(found), seeds):
+        for seed in range(len(found), self._seeds):
             found.append(
                 measure(load_scenario(source, [f"seed={seed}", f"policy={policy}", *settings]))
             )
             self._kept.write_text(json.dumps(self._costs))
-        return np.array(found[:seeds])
+        return np.array(found[: self._seeds])
 
-    def _beside_rules(self, places: list[str], ours: str, seeds: int) -> Iterator[Sequence[str]]:
+    def _beside_rules(self, places: list[str], ours: str) -> Iterator[Sequence[str]]:
         yield "Cost", *places
         for variant in [*RULES, ours]:
-            yield variant, *(f"{self.costs(place, variant, seeds).mean():.4g}" for place in places)
-        ratios = (
-            self._ratio(place, ours, self._best_rule(place, seeds), seeds) for place in places
-        )
+            yield variant, *(f"{self.costs(place, variant).mean():.4g}" for place in places)
+        ratios = (self._ratio(place, ours, self._best_rule(place)) for place in places)
         yield "bicc over the best rule", *ratios
 
-    def _best_rule(self, place: str, seeds: int) -> str:
-        return min(RULES, key=lambda rule: self.costs(place, rule, seeds).mean())
+    def _best_rule(self, place: str) -> str:
+        return min(RULES, key=lambda rule: self.costs(place, rule).mean())
 
-    def _ratio(self, place: str, variant: str, other: str, seeds: int) -> str:
-        return interval(self.costs(place, variant, seeds) / self.costs(place, other, seeds))
+    def _ratio(self, place: str, variant: str, other: str) -> str:
+        return interval(self.costs(place, variant) / self.costs(place, other))
 
     def _with_random_families(self, name: str) -> Path:
         rng, families, path = np.random.default_rng(0), {}, self._folder / f"{name}-noise.csv"
@@ -177,12 +176,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=names, metavar="TABLE", help=", ".join(names))
     parser.add_argument("--logs", nargs="+", default=[], metavar="NAME=FILE")
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("runs/agent-results"))
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(names):
         parser.error(f"there is no table {min(unknown)}. Choose from {', '.join(names)}.")
     logs = {name: Path(path) for name, _, path in (each.partition("=") for each in arguments.logs)}
-    tables = Tables(logs, arguments.out)
+    tables = Tables(logs, arguments.out, arguments.seeds)
     for name in arguments.tables:
         print(f"\n{name}")
         for row in getattr(tables, name)():

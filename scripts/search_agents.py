@@ -1,8 +1,8 @@
-"""Search each learner's main settings around its defaults.
+"""Search each policy's main settings around its defaults.
 
     python scripts/search_agents.py [POLICY ...] [--seeds COUNT] [--workers COUNT]
 
-Prints a Markdown table for each learner. The seeds are never those of the published results.
+Prints a Markdown table for each policy. The seeds are never those of the published results.
 """
 
 import argparse
@@ -13,20 +13,28 @@ from pathlib import Path
 from statistics import geometric_mean
 
 FIRST_SEED = 100
-PRESETS = ["paper", "crowded", "scarce", "drift"]
+PRESETS = ["paper", "crowded", "scarce", "drift", "unequal"]
 
-# For each learner, the scenarios that it is judged on and the changes to its defaults.
+# For each policy, the scenarios that it is judged on and the changes to its defaults.
 SEARCHES = {
     "bicc": (
-        PRESETS,
+        ["iot", "crowded"],
         [
-            "actor_learning_rate=0.01",
-            "critic_learning_rate=0.01",
-            "update_every_slots=4",
-            "patience=0",
-            "home_share=0.01",
+            "actor_learning_rate=0.015 critic_learning_rate=0.015",
+            "batch_rows=256",
+            "critic_weight=50",
+            "temperature=0.2",
+            "trace_decay=1",
+            "steady_damping=0",
         ],
     ),
+    "formula": (
+        ["iot", *PRESETS],
+        ["cached_bonus=0.3", "home_share=1.6", "home_share=3", "home_share=0.01"],
+    ),
+    "gdsf": (["iot", *PRESETS], ["keeps_counts=false", "miss_surcharge=0.3"]),
+    "hash": (["iot", *PRESETS], ["keeps_counts=false", "miss_surcharge=0.3"]),
+    "clairvoyant": (["iot", *PRESETS], ["lookahead=1", "lookahead=8", "miss_surcharge=0.3"]),
     "fade": (
         PRESETS,
         [
@@ -34,7 +42,7 @@ SEARCHES = {
             "discount=0.6",
             "exploration=0.1",
             "update_every_slots=4",
-            "patience=0.7",
+            "patience=0.3",
         ],
     ),
     "bicc-paper": (
