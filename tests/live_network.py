@@ -114,7 +114,7 @@ def _heard(neighbour, before_s):
 
 
 @asynccontextmanager
-async def network(folder, nodes=1, settings=(), host="127.0.0.1", **function):
+async def network(folder, nodes=1, settings=(), **function):
     """Nodes, each with its own service, and a cloud. There is no ledger, as in an outage."""
     document = {"policy": "lru", "functions": {"f": {"upstream": "http://127.0.0.1:1"}}}
     if "python" in function:
@@ -141,7 +141,7 @@ async def network(folder, nodes=1, settings=(), host="127.0.0.1", **function):
                     own = {"functions.f.upstream": f"http://127.0.0.1:{port}"}
                     member.given.scenario.write_text(world.scenario.resolved(own).to_toml())
                 net.nodes.append(LiveNode(member))
-                port = await stack.enter_async_context(net.nodes[-1].serving(Ports(host)))
+                port = await stack.enter_async_context(net.nodes[-1].serving(Ports()))
                 net.urls.append(f"http://127.0.0.1:{port}")
             stack.callback(net.gate.set)
             net.session = await stack.enter_async_context(

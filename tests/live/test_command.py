@@ -14,7 +14,9 @@ from pathlib import Path
 import httpx
 import pytest
 
+from edgefed import load_scenario
 from edgefed.runs.folder import RunFolder
+from edgefed.workloads.building import build_world
 from live_functions import digest
 from running import ENVIRONMENT, wait_for
 
@@ -121,12 +123,24 @@ def test_it_serves_through_failures_pays_once_and_carries_on(tmp_path, edgefed):
     edgefed("ledger", "verify", run.path)
     edgefed("replay", log, "--to", run.path, expect=1)
 
-    written = run.path / "requests.csv"
-    assert "new" not in written.read_text()
-    with written.open() as file:
-        objects = {row["object"] for row in csv.DictReader(file)}
-    described = json.loads(edgefed("trace", written, "--json").stdout)
-    assert described["objects"] == len(objects)
+    assert "new" not in (run.path / "requests.csv").read_text()
+
+
+def test_the_example_serves_its_visitors_and_its_log_can_be_simulated(tmp_path, edgefed):
+    run = RunFolder(tmp_path / "run")
+    arguments = "live", "--example", "--seconds", 3, "--out", run.path, "--json"
+    summary = json.loads(edgefed(*arguments).stdout)
+    assert summary["requests"] == 120 and summary["failed"] == 0 and summary["audit"]["verified"]
+    with (run.path / "requests.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == summary["requests"] - summary["refused"]
+    assert sum(int(row["cycles"]) for row in rows) / 2.5e9 == pytest.approx(summary["asked_s"])
+
+    world = build_world(load_scenario(run.path / "simulation.toml"))
+    sizes = {row["object"]: 8 * int(row["size"]) for row in rows}
+    assert dict(zip(world.object_names, world.catalogue.result_bits, strict=True)) == sizes
+    for node in range(3):
+        assert len(world.demands[node]["tasks"]) == sum(row["node"] == str(node) for row in rows)
 
 
 @pytest.mark.parametrize(

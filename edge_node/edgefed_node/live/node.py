@@ -20,7 +20,7 @@ from edgefed_node.live.judge import Judge
 from edgefed_node.live.links import Links
 from edgefed_node.live.monitoring import Monitor
 from edgefed_node.live.quotes import Quoter
-from edgefed_node.live.request_log import REQUEST_LOG_FILE, RequestLog
+from edgefed_node.live.request_log import RequestLog
 from edgefed_node.live.resolver import Resolver
 from edgefed_node.live.runner import Runner
 from edgefed_node.live.seller import Seller
@@ -34,6 +34,7 @@ from edgefed_node.live.uplink import Uplink
 from edgefed_node.payments import Payments
 from edgefed_protocol.identity.keys import node_index
 from edgefed_protocol.identity.member import Member
+from edgefed_protocol.live import REQUEST_LOG_FILE
 from edgefed_protocol.live.messages import Gone, News, ReportEverything, Standing, ToNode
 from edgefed_protocol.live.secrets import read_task_key, read_token
 from edgefed_protocol.live.serving import in_background, listening
@@ -151,8 +152,8 @@ class LiveNode:
             await asyncio.sleep(_STANDING_EVERY_S)
 
     async def _post_standing(self) -> None:
-        cache, cut_off = self.resolver.cache, sorted(self.payments.cut_off)
-        self.uplink.send(Standing(self.totals, cache.used_bytes, cut_off))
+        cut_off = sorted(self.payments.cut_off)
+        self.uplink.send(Standing(self.totals, self.directory.round_trip_s, cut_off))
         await self._totals_file.save()
 
 

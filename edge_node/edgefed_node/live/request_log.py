@@ -4,7 +4,6 @@ import fcntl
 import time
 from pathlib import Path
 
-REQUEST_LOG_FILE = "requests.csv"
 _HEADER = "time,node,object,family,size,input_size,cycles,served\n"
 
 

@@ -16,7 +16,7 @@ from edgefed_node.live.request_log import RequestLog
 from edgefed_node.live.tasks import TaskNamer
 from edgefed_protocol.live.calls import Call
 
-FAMILIES = 2048  # families are hashed into this many, so that all nodes number them alike
+FAMILIES = 4096  # families are hashed into this many, so that all nodes number them alike
 
 
 class Miss(NamedTuple):

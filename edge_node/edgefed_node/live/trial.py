@@ -75,5 +75,7 @@ def first_model(world: World) -> Arrays:
                 f"'{scenario.policy}'. They must be the same policy, and one that learns."
             )
         for node, host in hosts.items():
-            host.load_weights(weights_for(node, trained))
+            # A simulation numbers its families differently, so what it learned of each is dropped.
+            blank = {name: x for name, x in host.weights().items() if name.startswith("families.")}
+            host.load_weights(weights_for(node, trained) | blank)
     return models.first_model(scenario, {node: host.weights() for node, host in hosts.items()})

@@ -94,7 +94,7 @@ class ReportEverything(Struct, tag=True):
 
 class Standing(Struct, tag=True):
     totals: Totals
-    cache_bytes: Count
+    round_trip_s: Seconds  # to its average neighbour
     cut_off: list[Count]  # the nodes whose results it no longer takes
 
 

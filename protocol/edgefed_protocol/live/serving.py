@@ -1,6 +1,7 @@
 """Listening for HTTP, and running a live member until it is told to stop."""
 
 import asyncio
+import resource
 import signal
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
@@ -65,7 +66,10 @@ async def in_background(*jobs: Coroutine[Any, Any, None]) -> AsyncIterator[None]
             for task in tasks:
                 task.cancel()
     except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        error: BaseException = errors
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
 
 
 def run_until_signalled(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
@@ -77,4 +81,7 @@ def run_until_signalled(serve: Callable[[asyncio.Event], Awaitable[None]]) -> No
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await serve(stop)
 
+    # Each connection is an open file, and the usual limit of 1,024 is below a node's own limits.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     uvloop.run(main())

@@ -7,11 +7,13 @@ from rich.console import Console
 from rich.table import Table
 
 from edgefed.base.errors import RunError
+from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_ledger.audit import audit_live_run
 from edgefed_protocol.live.traffic import read_traffic
 from edgefed_testbed.live.page import count_events, losses, node_rows, saving_sentence
+from edgefed_testbed.live.simulation import SIMULATION_FILE, simulation_of
 from edgefed_testbed.report import REPORT_FILE, write_report
 
 
@@ -39,6 +41,9 @@ def conclude_live(world: World, run: RunFolder) -> dict[str, Any]:
         ],
         "audit": audit,
     }
+    if world.scenario.live.request_log:
+        text = simulation_of(world.scenario, traffic).to_toml()
+        write_atomically(run.path / SIMULATION_FILE, text.encode())
     run.write_summary(summary)
     write_report(run.path)
     if failure:
