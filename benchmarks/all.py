@@ -15,6 +15,7 @@ NAMES = [
     "functions",
     "ledger",
     "rounds",
+    "live",
     "traces",
     "access",
     "agents",

@@ -1,6 +1,8 @@
 """What a live node costs: CPU for a hit and a purchase, offloading, overload, and memory.
 
 python benchmarks/live.py [cpu] [offloading] [overload] [memory]
+
+`memory` takes about five minutes, and runs only if it is named.
 """
 
 import json
@@ -122,5 +124,5 @@ def memory() -> None:
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (cpu, offloading, overload, memory)}
-    for name in sys.argv[1:] or parts:
+    for name in sys.argv[1:] or ["cpu", "offloading", "overload"]:
         parts[name]()

@@ -10,6 +10,9 @@ from aiohttp import web
 
 from edgefed import Action, Policy
 from edgefed.base.model import load_model
+from edgefed.market.costs import task_costs
+from edgefed.market.messages import COMPUTED, HIT, JOINED, OFFLOADED, OUTCOME, SHARED
+from edgefed.scenario.costs import Costs
 from edgefed_node.live.answers import Answer
 from edgefed_node.live.cache import Cache, Held
 from live_network import asynchronous, network, until
@@ -127,3 +130,12 @@ async def test_nodes_federate_while_they_serve_and_the_model_outlives_a_restart(
             policies = [node.judge.host.policy for node in net.nodes]
             await until(lambda own=policies: own[0].weight == own[1].weight > weights[-1])
         weights.append(float(load_model(net.run.model)[0]["weight"][0]))
+
+
+def test_a_simulated_round_trip_delays_purchases_and_nothing_else():
+    outcomes = np.zeros(5, OUTCOME)
+    outcomes["outcome"] = HIT, COMPUTED, SHARED, JOINED, OFFLOADED
+    rows = outcomes, np.array([0, 5]), np.full(5, 10**9), np.ones(5), 1e9
+    plain, slower = (task_costs(*rows, Costs(round_trip_s=s, time_weight=2)) for s in (0, 0.25))
+    assert (slower.delay_s - plain.delay_s).tolist() == [0, 0, 0.25, 0.25, 0.25]
+    assert (slower.cost - plain.cost).tolist() == [0, 0, 0.5, 0.5, 0.5]

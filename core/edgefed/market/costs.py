@@ -6,7 +6,7 @@ import numpy as np
 
 from edgefed.base.compiled import compiled
 from edgefed.contracts import MICRO
-from edgefed.market.messages import COMPUTED
+from edgefed.market.messages import COMPUTED, SHARED
 from edgefed.scenario.costs import Costs
 
 
@@ -32,6 +32,10 @@ def task_costs(
         outcomes, starts, cycles, cpu_weight, cpu_hz, costs.compute_power_w, costs.transmit_power_w,
         costs.time_weight, costs.energy_weight, delay_s, energy_j, cost,
     )  # fmt: skip
+    if costs.round_trip_s:
+        waited_s = costs.round_trip_s * (outcomes["outcome"] >= SHARED)
+        delay_s += waited_s
+        cost += costs.time_weight * waited_s
     late = (delay_s > costs.deadline_s) | (energy_j > costs.energy_limit_j)
     return TaskCosts(delay_s, energy_j, cost, late)
 

@@ -1,5 +1,7 @@
 """The [costs] section: what time, energy and radio links cost."""
 
+from pydantic import Field
+
 from edgefed.base.settings import Settings
 from edgefed.scenario.fields import NonNegative, Positive
 
@@ -12,6 +14,7 @@ class Costs(Settings):
     bandwidth_hz: Positive = 1e8
     channel_gain_squared: Positive = 1e-6
     noise_w_per_hz: Positive = 1e-18
+    round_trip_s: float = Field(0.0, ge=0, le=3600)  # of every purchase; the paper has none
     deadline_s: Positive = 2.0
     energy_limit_j: Positive = 10.0
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgefed.base.storage import Arrays, load_arrays, save_arrays
-from edgefed.contracts import Contract, load_contract
+from edgefed.contracts import MICRO, Contract, load_contract
 from edgefed.scenario import Scenario
 from edgefed.scenario.schedule import Phase
 from edgefed.world.catalogue import Catalogue
@@ -75,10 +75,14 @@ class World:
 
     @cached_property
     def base_prices(self) -> tuple[np.ndarray, np.ndarray]:
-        """Micro-credits to share and to compute each task, from a seller with no interest in it."""
-        no_interest = np.zeros(self.catalogue.kinds, np.int64)
+        """Micro-credits to share and to compute each task, from a seller with no interest in it.
+
+        Only policies read these, so a share's also holds the cost of waiting for its round trip.
+        """
+        no_interest, costs = np.zeros(self.catalogue.kinds, np.int64), self.scenario.costs
+        wait_micro = round(MICRO * costs.time_weight * costs.round_trip_s)
         return (
-            self.contract.share_price(self.catalogue.result_bits, no_interest),
+            self.contract.share_price(self.catalogue.result_bits, no_interest) + wait_micro,
             self.contract.compute_price(self.catalogue.cycles, no_interest),
         )
 

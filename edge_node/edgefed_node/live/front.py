@@ -50,7 +50,7 @@ class Front:
             if held := self._cache.get(task):
                 self._table.note_hit(call, held)
                 took_s = time.monotonic() - started_s
-                self._totals.count("hit", took_s, held.answer.compute_s, held.size_bytes)
+                self._totals.count("hit", took_s, held.answer.compute_s)
                 return _response(held.answer, _HIT)
             return await self._miss(call, task, started_s)
         except NoAnswerError as error:
@@ -111,9 +111,7 @@ class Front:
             self._waiting -= 1
         how = OUTCOME_NAMES[outcome]
         ending = "failed" if answer.status >= 500 else how
-        self._totals.count(
-            ending, time.monotonic() - started_s, answer.compute_s, answer.size_bytes
-        )
+        self._totals.count(ending, time.monotonic() - started_s, answer.compute_s)
         self._totals.collapsed += collapsed
         return _response(answer, f"{_MISS}; collapsed" if collapsed else f"{_MISS}; detail={how}")
 

@@ -108,7 +108,7 @@ class Judge:
         asked = slot.view.requests > 0
         sizes = Catalogue(*(column[asked] for column in slot.sizes))
         no_interest = np.zeros(len(sizes.cycles), np.int64)
-        # A simulated purchase takes no time. A real one does, so that is added to its price.
+        # As with `costs.round_trip_s` in a simulation, but measured.
         round_trip_micro = round(MICRO * self._costs.time_weight * slot.round_trip_s)
         self._measured[:, slot.view.task[asked]] = (
             *sizes,

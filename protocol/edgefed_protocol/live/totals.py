@@ -31,18 +31,14 @@ class Totals(msgspec.Struct):
     latency_s: _Seconds = 0.0
     asked_s: _Seconds = 0.0  # the computing that its clients' answers would need with no cache
     computed_s: _Seconds = 0.0  # the computing done here: for clients, neighbours and checks
-    answered_bytes: _Count = 0
     checks: _Count = 0
     failed_purchases: _Count = 0  # those that fell back to computing
 
-    def count(
-        self, ending: str, latency_s: float, asked_s: float = 0.0, size_bytes: int = 0
-    ) -> None:
+    def count(self, ending: str, latency_s: float, asked_s: float = 0.0) -> None:
         self.endings[ending] += 1
         self.latency_counts[bisect_left(LATENCY_BOUNDS_S, latency_s)] += 1
         self.latency_s += latency_s
         self.asked_s += asked_s
-        self.answered_bytes += size_bytes
 
     def measures(self) -> dict[str, float]:
         """Rates are shares of the answered requests, and percentiles are bucket bounds."""
