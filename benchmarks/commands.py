@@ -70,6 +70,7 @@ def make_inputs(folder: Path, scale: int) -> None:
 COMMANDS = {
     "run": "run scenario.toml",
     "run --runtime inline": "run scenario.toml --runtime inline",
+    "run --baselines all": "run scenario.toml --baselines all",
     "evaluate": "evaluate run/model.safetensors scenario.toml",
     "compare": "compare scenario.toml --policies lru,lfu --seeds 2 --out out",
     "solve": "solve devices.csv --csv",

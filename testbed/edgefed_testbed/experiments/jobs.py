@@ -51,7 +51,7 @@ def run_jobs(
     file_sha256 = cache(_file_sha256)
     library = _library_sha256()
     versions = [version(name) for name in NUMERICAL_DEPENDENCIES]
-    calls, paths = {}, []
+    calls, files, paths = {}, {}, []
     for job in jobs:
         name = f"{job.function.__module__}:{job.function.__qualname__}"
         call = json.dumps({"function": name, "arguments": job.arguments}, sort_keys=True)
@@ -59,6 +59,7 @@ def run_jobs(
         key = hashlib.sha256(" ".join([call, library, *versions, *sources]).encode()).hexdigest()
         paths.append(folder / f"{key[:32]}.json")
         calls[paths[-1]] = call
+        files[paths[-1]] = dict(zip(job.files, sources[1:], strict=True))
         if job.runs_own_code and not resume:
             paths[-1].unlink(missing_ok=True)  # at once, or a later resume would take it
 
@@ -67,7 +68,7 @@ def run_jobs(
     if records:
         print(f"{len(records)} of {len(calls)} jobs were already done.", file=sys.stderr)
     if pending:
-        work = [(calls[path], library) for path in pending]
+        work = [(calls[path], library, files[path] if workers.cluster else {}) for path in pending]
         # The workers come first, because a process must not fork once the bar's thread runs.
         with workers.map(_perform, work) as finished, _progress(len(records), len(calls)) as show:
             for index, text in finished:
@@ -77,9 +78,12 @@ def run_jobs(
     return [records[path]["result"] for path in paths]
 
 
-def _perform(call_json: str, library_sha256: str) -> str:
+def _perform(call_json: str, library_sha256: str, file_sha256s: dict[str, str]) -> str:
     if _library_sha256() != library_sha256:
         raise RunError("A worker has another edgefed than this machine. Install the same on all.")
+    for file, sha256 in file_sha256s.items():
+        if not Path(file).is_file() or _file_sha256(file) != sha256:
+            raise RunError(f"A worker's {file} is missing or differs. Copy it to every worker.")
     call = json.loads(call_json)
     try:
         result = pkgutil.resolve_name(call["function"])(**call["arguments"])

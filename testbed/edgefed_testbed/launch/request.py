@@ -1,5 +1,6 @@
 """What the user asked to run, checked before anything heavy is imported or any file is made."""
 
+import json
 import secrets
 import shlex
 import sys
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from edgefed.base.errors import InputError
+from edgefed.base.settings import look_up
 from edgefed.runs.files import RunFiles
 from edgefed.scenario import Scenario, load_scenario
 from edgefed_testbed.launch import BaselineSet, RuntimeName
@@ -65,10 +67,11 @@ def resume_request(
     if not run.scenario.exists():
         raise InputError(f"{out} holds no run to resume. Check --out, or leave out --resume.")
     scenario = load_scenario(source or run.scenario, assignments)
-    for key, name in scenario.own_classes:
+    for _, name in scenario.own_classes:
         # A run's folder may be someone else's, so it alone must not decide what is imported.
         if source is None and not any(name in given for given in assignments):
-            raise InputError(f"This run imports {name}. If you trust it, add --set {key}={name}.")
+            options = " ".join(f"--set {shlex.quote(x)}" for x in _naming_own_classes(scenario))
+            raise InputError(f"This run imports {name}. If you trust it, add {options}.")
     if run.genesis.exists() and not (run.members.exists() or run.played):
         raise InputError(
             f"The run in {out} has no results yet, and its keys are with its hosts or containers. "
@@ -99,5 +102,11 @@ def resume_command(request: Request) -> str:
         words.append(f"--runtime={request.runtime}")
     if request.baselines != BaselineSet.USUAL:
         words.append(f"--baselines={request.baselines}")
-    words += [f"--set={key}={name}" for key, name in request.scenario.own_classes]
+    words += [f"--set={each}" for each in _naming_own_classes(request.scenario)]
     return shlex.join(words)
+
+
+def _naming_own_classes(scenario: Scenario) -> list[str]:
+    """Assignments that change nothing, but name each of the user's classes."""
+    values = {key: look_up(scenario.model_dump(), key) for key, _ in scenario.own_classes}
+    return [f"{key}={x if isinstance(x, str) else json.dumps(x)}" for key, x in values.items()]

@@ -11,7 +11,7 @@ from edgefed.base.errors import InputError
 from edgefed_testbed.experiments import COMPARISON_FILE
 from edgefed_testbed.report import marks
 from edgefed_testbed.report.marks import chart
-from edgefed_testbed.report.page import Card, Page, Section, Spec, Tile
+from edgefed_testbed.report.page import Card, Page, Section, Spec, Tile, scenario_card
 from edgefed_testbed.report.records import spans
 
 SHORT_NAME_LETTERS = 24
@@ -61,7 +61,7 @@ def comparison_page(folder: Path) -> Page:
         card = Card("Learning curves", note + curves[1], curves[0], columns=12)
         sections.append(Section("Learning", [card]))
     scenario = (folder / "scenario.toml").read_text(encoding="utf-8")
-    sections.append(Section("Details", [Card("Scenario", code=scenario, columns=12)]))
+    sections.append(Section("Details", [scenario_card(scenario, 12)]))
 
     policies = list(
         dict.fromkeys(labels.get(each["policy"], each["policy"]) for each in entries.values())

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, is_dataclass
 from typing import Any, Literal
@@ -51,6 +52,11 @@ class Page:
         page = _plain(self) | {"version": 1, "theme": THEME}
         # With no "<", no text can end the script element that carries this.
         return json.dumps(page, separators=(",", ":")).replace("<", r"\u003c")
+
+
+def scenario_card(toml: str, columns: int) -> Card:
+    """Files are shown by name alone, since a page is made to be passed on."""
+    return Card("Scenario", code=re.sub(r'= "/[^"\n]*/', '= ".../', toml), columns=columns)
 
 
 def _plain(value: Any) -> Any:

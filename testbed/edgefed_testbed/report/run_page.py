@@ -5,7 +5,7 @@ import numpy as np
 from edgefed_testbed.headline import counted
 from edgefed_testbed.report import node_charts, round_charts, run_tables
 from edgefed_testbed.report.cost_charts import cost_bars, learning_curve
-from edgefed_testbed.report.page import LATER, Card, Page, Section
+from edgefed_testbed.report.page import LATER, Card, Page, Section, scenario_card
 from edgefed_testbed.report.records import Run
 from edgefed_testbed.report.run_header import run_warnings, status, subtitle, tiles
 from edgefed_testbed.report.slot_charts import slot_cards
@@ -21,9 +21,7 @@ def run_page(run: Run) -> Page:
         Section("Balances", _balances(run)),
         Section("Time and traffic", _time_and_traffic(run)),
         Section("Failures and audit", [run_tables.failures(run), run_tables.audit(run)]),
-        Section(
-            "Details", [run_tables.nodes(run), Card("Scenario", code=scenario.to_toml(), columns=4)]
-        ),
+        Section("Details", [run_tables.nodes(run), scenario_card(scenario.to_toml(), 4)]),
     ]
     for card in (card for section in sections for card in section.cards):
         if card.chart and not card.chart["data"]["values"]:

@@ -203,6 +203,19 @@ def test_a_dask_cluster_gives_the_same_costs(edgefed, tmp_path):
     assert lfu["cost_by_seed"] == [direct_cost("lfu", seed) for seed in range(3)]
 
 
+def test_a_worker_with_another_copy_of_a_file_is_refused(tmp_path):
+    class Elsewhere(Workers):
+        def map(self, function, calls):
+            log.write_text("object\nb\n")
+            return Workers(1).map(function, calls)
+
+    log = tmp_path / "log.csv"
+    log.write_text("object\na\n")
+    job = simulation_job(load_scenario("paper", ["policy=lru", f"trace.path={log}"]))
+    with pytest.raises(RunError, match=r"log\.csv is missing or differs"):
+        Study("test", tmp_path / "out", Elsewhere(cluster="its own")).run([job])
+
+
 def test_each_policy_gets_only_its_own_options(tmp_path):
     path = tmp_path / "mine.toml"
     path.write_text('policy = "greedy"\n[agent]\ncached_bonus = 0.5\n')

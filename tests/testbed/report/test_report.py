@@ -63,6 +63,7 @@ def test_names_stay_text_in_labels_tooltips_and_tables(copy, browser, odd_names)
     RunFolder(copy).add_event("node left out", round=2, node=1, cause=odd_names[1])
     browser.open(write_report(copy).as_uri(), "finished")
     assert "<b>log.csv" in browser.text("header")
+    assert 'path = ".../<b>log.csv"' in browser.card("Scenario").get_attribute("textContent")
     assert (
         f"2 node left out node 1 {odd_names[1]}" in browser.card("Failures and other events").text
     )

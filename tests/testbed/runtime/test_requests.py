@@ -1,6 +1,7 @@
 """Which folder and runtime a run gets, and what is refused before it starts."""
 
 import multiprocessing
+import shlex
 import shutil
 import sqlite3
 import time
@@ -16,7 +17,7 @@ from edgefed.workloads.building import build_world
 from edgefed_testbed.launch import RuntimeName
 from edgefed_testbed.launch.locking import locked
 from edgefed_testbed.launch.prepare import claim_folder
-from edgefed_testbed.launch.request import new_request, resume_request
+from edgefed_testbed.launch.request import new_request, resume_command, resume_request
 from edgefed_testbed.launch.supervisor import Supervisor
 
 
@@ -97,3 +98,16 @@ def test_a_deployed_run_is_concluded_only_once_its_results_are_fetched(tmp_path)
         resume_request(None, [], tmp_path, None)
     RunFiles(tmp_path).summary.touch()
     assert resume_request(None, [], tmp_path, None).resume
+
+
+def test_the_printed_command_resumes_a_run_with_several_own_classes(tmp_path):
+    own = ["policy=mine:Policy", 'nodes.1.behaviour=["flip", "mine:Lying"]']
+    own.append("training.aggregation=flwr.serverapp.strategy:FedAdam")
+    request = new_request(None, own, tmp_path, None)
+    RunFiles(tmp_path).scenario.write_text(request.scenario.to_toml())
+    with pytest.raises(InputError, match="imports mine:Lying"):
+        resume_request(None, own[:1], tmp_path, None)
+    words = shlex.split(resume_command(request))
+    given = [word.removeprefix("--set=") for word in words if word.startswith("--set=")]
+    assert len(given) == 2
+    assert resume_request(None, given, tmp_path, None).scenario == request.scenario
