@@ -22,11 +22,16 @@ print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], se
 
 ENV NUMBA_CACHE_DIR=/var/cache/edgefed/numba XDG_CACHE_HOME=/var/cache
 COPY . /src/
-# A tiny run tries the installation, and leaves bytecode and numba's cache for quick starts.
+# A tiny run tries the installation, and leaves bytecode and numba's cache for quick starts. It is
+# not on Flower's runtime, which gives up on an app that a busy builder is slow to load.
 # numba uses a cache only if it may write there, and a container may run as any user.
-RUN pip install --no-cache-dir --root-user-action ignore --no-deps /src \
-    && edgefed run iot --baselines all --runtime flower --out /tmp/run --set network.nodes=2 \
-        --set training.rounds=1 --set evaluation.slots=4 --set runtime.wait_s=3600 \
+RUN export FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1 \
+    && pip install --no-cache-dir --root-user-action ignore --no-deps /src \
+    && edgefed run iot --baselines all --out /tmp/run --set network.nodes=2 \
+        --set training.rounds=1 --set evaluation.slots=4 --set runtime.slot_deadline_s=3600 \
+    && for program in flower-superlink flower-supernode flower-superexec flwr-serverapp \
+        flwr-clientapp; do "$program" --help >/dev/null || exit; done \
+    && python -c "import edgefed_testbed.deploy.member, edgefed_server.app" \
     && chmod -R a+rwX /var/cache/edgefed && rm -rf /tmp/run
 
 ENV PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1 USER=edgefed

@@ -13,6 +13,7 @@ from flwr.proto.runtime_pb2 import AcquireTaskRequest
 from flwr.supercore.constant import TASK_TOKEN_HEADER
 
 from edgefed.base.errors import RunError
+from edgefed.runs.folder import RunFolder
 from edgefed_protocol.flower.compat import release_lease
 from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, run_arguments, wait_for
 
@@ -43,8 +44,8 @@ def test_stock_rounds_give_the_model_of_local(edgefed, tmp_path):
     )
     assert (stock["model_sha256"], stock["cost"]) == (local["model_sha256"], local["cost"])
     assert stock["audit"]["trades"] == local["audit"]["trades"] > 0
-    # Flower itself carried both rounds and the evaluation.
-    assert (tmp_path / "stock/logs/node-0.log").read_text().count("Start `flwr-clientapp`") == 3
+    # Flower itself carried both rounds, the evaluation and the ledger's closing.
+    assert (tmp_path / "stock/logs/node-0.log").read_text().count("Start `flwr-clientapp`") == 4
 
 
 def test_resident_rounds_outlive_the_superlink_and_the_serverapp(edgefed, tmp_path):
@@ -137,9 +138,12 @@ def test_a_node_is_summoned_again_whichever_of_its_processes_dies(tmp_path):
     assert re.findall(r'/activate-node HTTP/1.1" (\d+)', log) == ["200", "200"]
 
 
-def test_a_bug_in_a_policy_ends_the_run_with_its_cause(edgefed, tmp_path):
+@pytest.mark.parametrize("rounds", ["resident", "stock"])
+def test_a_bug_in_a_policy_ends_the_run_with_its_cause(edgefed, tmp_path, rounds):
     settings = SMALL | {"policy": "toy_policies:Crashing", "network.nodes": 2}
-    arguments = run_arguments(tmp_path, settings, "--runtime=flower")
+    arguments = run_arguments(tmp_path, settings | {"runtime.rounds": rounds}, "--runtime=flower")
     failure = edgefed(*arguments, env=ENVIRONMENT, expect=1).stderr
-    assert "node-1 failed: ZeroDivisionError: a bug in the policy" in failure
+    assert "node-1 failed: The policy Crashing failed in toy_policies.py" in failure
+    assert "ZeroDivisionError: a bug in the policy" in failure
     assert "in begin_round" in (tmp_path / "logs/node-1.log").read_text()
+    assert "round abandoned" not in [event["event"] for event in RunFolder(tmp_path).read_events()]
