@@ -2,7 +2,7 @@
 
 python benchmarks/live.py [cpu] [offloading] [overload] [memory]
 
-`memory` takes about five minutes, and runs only if it is named.
+`memory` takes about ten minutes, and runs only if it is named.
 """
 
 import json
