@@ -31,6 +31,8 @@ def read(path):
 
 
 def mean(policy, measure, changes, average=fmean):
+    if policy != "lfu":
+        changes = {"training.aggregation": "contribution"} | changes
     scenarios = (
         Scenario().changed(TINY | changes | {"policy": policy, "seed": FIRST_SEED + seed})
         for seed in range(2)
