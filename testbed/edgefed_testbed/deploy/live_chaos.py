@@ -1,5 +1,6 @@
 """`edgefed chaos` on live nodes: faults under a steady load, and what the clients saw of them."""
 
+import math
 import socket
 import sys
 import threading
@@ -8,7 +9,8 @@ from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from edgefed.base.errors import InputError, RunError
 from edgefed.runs.folder import RunFolder
@@ -29,6 +31,16 @@ from edgefed_testbed.live.load import Sent, send_all, summarise
 from edgefed_testbed.live.replay import schedule_log
 
 Schedule = list[tuple[float, str]]
+
+
+class Asked(NamedTuple):
+    node: int
+    due_s: float
+    outcome: Sent
+
+    @property
+    def ended_s(self) -> float:
+        return self.due_s + self.outcome.latency_s
 
 
 def run_live_chaos(
@@ -59,8 +71,12 @@ def run_live_chaos(
     (out / TOKEN_FILE).unlink()
     audit = RunFolder(out).read_summary()["audit"]
     report = summarise(outcomes) | {"trades": audit["trades"], "disputes": len(audit["disputes"])}
-    faults = [_damage(fault, urls, schedule, outcomes) for fault in plan.faults]
-    return save_report(out, report | {"faults": faults})
+    nodes = {urlsplit(url).port: node for node, url in enumerate(urls)}
+    requests = [
+        Asked(nodes[urlsplit(url).port], due_s, outcome)
+        for (due_s, url), outcome in zip(schedule, outcomes, strict=True)
+    ]
+    return save_report(out, report | {"faults": damage(plan.faults, requests)})
 
 
 def _schedule(plan: LivePlan, log: Path | None, scenario: Scenario, urls: list[str]) -> Schedule:
@@ -93,24 +109,30 @@ def _inflict(plan: LivePlan, project: Project) -> None:
         step(fault.action, fault.member)
 
 
-def _damage(
-    fault: LiveFault, urls: list[str], schedule: Schedule, outcomes: list[Sent]
-) -> dict[str, Any]:
-    """What clients saw while the member was down, and when its own were answered again."""
-    own: list[Sent] = []
-    others: list[Sent] = []
-    answered_s = []
-    for (due_s, url), outcome in zip(schedule, outcomes, strict=True):
-        is_own = fault.node is not None and url.startswith(f"{urls[fault.node]}/")
-        if fault.at_s <= due_s < fault.end_s:
-            (own if is_own else others).append(outcome)
-        elif is_own and due_s >= fault.end_s and outcome.status == "200":
-            answered_s.append(due_s + outcome.latency_s - fault.end_s)
-    return fault.model_dump() | {
-        "own_clients": summarise(own),
-        "other_clients": summarise(others),
-        "recovery_s": round(min(answered_s), 2) if answered_s else None,
-    }
+def damage(faults: list[LiveFault], requests: list[Asked]) -> list[dict[str, Any]]:
+    """What clients saw while each member was down, leaving out what other faults did to them."""
+    back_s = [_answering_again_s(fault, requests) for fault in faults]
+    rows = []
+    for fault, own_back_s in zip(faults, back_s, strict=True):
+        during = [each for each in requests if fault.at_s <= each.due_s < fault.end_s]
+        own = [each.outcome for each in during if each.node == fault.node]
+        others = [
+            each.outcome
+            for each in during
+            if not any(
+                each.node == other.node and each.ended_s >= other.at_s and each.due_s < until_s
+                for other, until_s in zip(faults, back_s, strict=True)
+            )
+        ]
+        clients = {"own_clients": summarise(own), "other_clients": summarise(others)}
+        recovery_s = round(own_back_s - fault.end_s, 2) if own_back_s < math.inf else None
+        rows.append(fault.model_dump() | clients | {"recovery_s": recovery_s})
+    return rows
+
+
+def _answering_again_s(fault: LiveFault, requests: list[Asked]) -> float:
+    later = (each for each in requests if each.node == fault.node and each.due_s >= fault.end_s)
+    return min((each.ended_s for each in later if each.outcome.status == "200"), default=math.inf)
 
 
 def free_port_prefix(nodes: int) -> int:

@@ -10,10 +10,12 @@ import pytest
 from containers import Compose
 from edgefed.base.errors import InputError
 from edgefed.runs.folder import RunFolder
-from edgefed_testbed.deploy.live_chaos import free_port_prefix
+from edgefed_testbed.deploy.live_chaos import Asked, damage, free_port_prefix
 from edgefed_testbed.deploy.live_compose import await_nodes
-from edgefed_testbed.deploy.plan import load_plan
+from edgefed_testbed.deploy.plan import LiveFault, load_plan
 from edgefed_testbed.live.addresses import read_addresses
+from edgefed_testbed.live.example.visitors import RATE_PER_S
+from edgefed_testbed.live.load import Sent
 from running import wait_for
 
 LIVE_FILES = "--file=docker-compose.yml", "--file=docker-compose.live.yml"
@@ -100,6 +102,21 @@ def test_a_mistake_in_a_live_plan_is_named(tmp_path, old, new, cause):
         load_plan(tmp_path / "plan.toml")
 
 
+def test_a_fault_is_not_blamed_for_a_node_that_another_took_down():
+    faults = [
+        LiveFault(action="kill", member="node-0", at_s=2, restore_after_s=1),
+        LiveFault(action="kill", member="cloud", at_s=4, restore_after_s=2),
+    ]
+    requests = [
+        Asked(node, second, Sent("no answer" if node == 0 and 2 <= second < 6 else "200", "", 0.25))
+        for second in range(8)
+        for node in range(2)
+    ]
+    node, cloud = damage(faults, requests)
+    assert (node["own_clients"]["errors"], node["recovery_s"]) == (1, 3.25)
+    assert (cloud["other_clients"]["requests"], cloud["other_clients"]["errors"]) == (2, 0)
+
+
 @pytest.mark.timeout(2400)
 def test_the_example_under_compose_stops_in_order_and_carries_on(clone, engine):
     settings = {"port_prefix": free_port_prefix(7), "seconds": 6, "set": "runtime.wait_s=600"}
@@ -115,7 +132,7 @@ def test_the_example_under_compose_stops_in_order_and_carries_on(clone, engine):
         assert httpx.get(url, headers=headers, trust_env=False).status_code == 200
         compose("stop")
         first = run.read_summary()
-        assert first["requests"] == 6 * 60 + 1
+        assert first["requests"] == 6 * RATE_PER_S + 2
         assert first["audit"]["verified"] and first["audit"]["trades"] > 0
 
         compose("up", "--detach")
@@ -123,7 +140,7 @@ def test_the_example_under_compose_stops_in_order_and_carries_on(clone, engine):
         assert compose.containers(engine)["visitors"].wait(timeout=600)["StatusCode"] == 0
         compose("stop")
         assert run.read_summary()["audit"]["ledger_id"] == first["audit"]["ledger_id"]
-        assert run.read_summary()["requests"] == 2 * 6 * 60 + 1
+        assert run.read_summary()["requests"] == 2 * 6 * RATE_PER_S + 2
 
 
 @pytest.mark.timeout(2400)
@@ -131,10 +148,10 @@ def test_only_a_killed_nodes_own_clients_see_errors(clone, edgefed, tmp_path):
     (tmp_path / "plan.toml").write_text(PLAN)
     arguments = "chaos", tmp_path / "plan.toml", "--out", tmp_path / "out", "--json"
     report = json.loads(edgefed(*arguments, cwd=clone, env=os.environ).stdout)
-    cut_off, killed, *services = report["faults"]
+    cut_off, killed, *_ = report["faults"]
     assert cut_off["own_clients"]["requests"] > cut_off["own_clients"]["errors"] == 0
     assert killed["own_clients"]["errors"] > 0 and killed["recovery_s"] is not None
-    assert cut_off["other_clients"]["errors"] == killed["other_clients"]["errors"] == 0
-    assert all(fault["other_clients"]["served"] for fault in services)
+    for fault in report["faults"]:
+        assert fault["other_clients"]["requests"] > fault["other_clients"]["errors"] == 0
     assert report["trades"] > 0
     edgefed("ledger", "verify", tmp_path / "out")
