@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import edgefed as library
+from edgefed.policies import RULES
 from edgefed.runs.folder import RunFolder
 from edgefed_testbed.launch.rounds import RoundFollower
 from paths import ROOT
@@ -28,6 +29,19 @@ def test_a_run_takes_a_class_and_reports_each_round(tmp_path):
     costs = pd.DataFrame(run.table).set_index("policy")["cost"]
     assert costs["lru"] == library.simulate(scenario.changed({"seed": 3})).summary["cost"]
     assert "than the best rule" in repr(run) and len(repr(run).splitlines()) == 2
+
+
+def test_all_baselines_are_those_that_simulate_gives(tmp_path):
+    baselines = library.run(settings=SMALL, baselines="all", out=tmp_path).summary["baselines"]
+    changes = {name: {"policy": name} for name in (*RULES, "clairvoyant")}
+    changes |= {
+        "untrained": {"training.rounds": 0},
+        "unfederated": {"training.aggregation": "none"},
+    }
+    assert {name: each["cost"] for name, each in baselines.items()} == {
+        name: library.simulate(library.Scenario().changed(SMALL | change)).summary["cost"]
+        for name, change in changes.items()
+    }
 
 
 def test_a_round_that_a_restarted_cloud_writes_again_is_reported_once(tmp_path):

@@ -1,5 +1,6 @@
 """What a run is measured against. All of it runs inline, on the run's own requests."""
 
+import fcntl
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,19 +22,33 @@ USUAL_RULES = ("lru", "lfu", "greedy", "formula")
 
 
 def load_baselines(
-    world: World, run: RunFolder, chosen: BaselineSet, absent: Sequence[int] = ()
+    world: World,
+    run: RunFolder,
+    chosen: BaselineSet,
+    absent: Sequence[int] = (),
+    *,
+    backwards: bool = False,
 ) -> dict[str, dict[str, Any]]:
-    """Each baseline's measures, without the `absent` nodes. They are kept with the checkpoints."""
+    """Each baseline's measures, without the `absent` nodes. They are kept with the checkpoints.
+
+    Two processes share the work if one of them goes through it `backwards`.
+    """
     scenario = world.scenario
     staying = scheduled_nodes(scenario, schedule_round(scenario, scenario.training.rounds + 1))
     absent = [node for node in range(world.nodes) if node in absent or node not in staying]
-    kept = load_snapshot(run.baselines) if run.baselines.exists() else {}
-    for name in dict.fromkeys([*kept, *_names(world, chosen)]):
+    names = list(dict.fromkeys([*_kept(run), *_names(world, chosen)]))
+    for name in reversed(names) if backwards else names:
+        kept = _kept(run)
         if name not in kept or kept[name].get("absent_nodes", []) != absent:
-            summary = run_guarded(world.scenario, partial(_summary, world, name, absent))
-            kept[name] = _measures(summary)
-            save_snapshot(run.baselines, kept)
-    return kept
+            summary = run_guarded(scenario, partial(_summary, world, name, absent))
+            with run.world.open("rb") as lock:  # any file of the run that is never replaced
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                save_snapshot(run.baselines, _kept(run) | {name: _measures(summary)})
+    return _kept(run)
+
+
+def _kept(run: RunFolder) -> dict[str, dict[str, Any]]:
+    return load_snapshot(run.baselines) if run.baselines.exists() else {}
 
 
 def load_alone_costs(world: World, run: RunFolder) -> dict[int, float]:

@@ -67,9 +67,12 @@ def _play(request: Request, world: World, run: RunFolder, on_round: RoundCallbac
         if request.runtime != RuntimeName.INLINE:
             _start_members(request.runtime, world, run, supervisor)
         supervisor.start("baselines", partial(_in_background, world, run, request.baselines))
+        if request.baselines == BaselineSet.ALL:  # as much work as the run, so it needs two cores
+            rest = partial(load_baselines, world, run, request.baselines, backwards=True)
+            supervisor.start("baselines-2", rest)
         if request.runtime == RuntimeName.INLINE:
             run_guarded(world.scenario, partial(run_inline, world, run, progress.update))
-        while supervisor.is_running("cloud") or supervisor.is_running("baselines"):
+        while any(map(supervisor.is_running, ("cloud", "baselines", "baselines-2"))):
             supervisor.watch(WATCH_EVERY_S)
             progress.update()
     if not run.played:
