@@ -48,7 +48,6 @@ def serve(
 
     use_one_thread()
     from edgefed_node.live.node import Ports
-
     from edgefed_protocol.identity.member import Member
     from edgefed_testbed.deploy import member
 

@@ -11,14 +11,13 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from edgefed_protocol.live.secrets import TOKEN_FILE
-
 from edgefed.base.errors import InputError, RunError
 from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
 from edgefed.scenario import load_scenario
 from edgefed.world import World, load_world, save_world
 from edgefed_protocol.identity.keys import CLOUD, node_name
+from edgefed_protocol.live.secrets import TOKEN_FILE
 from edgefed_testbed.deploy import live_compose
 from edgefed_testbed.deploy.experiment import load_deployed
 from edgefed_testbed.deploy.packing import (

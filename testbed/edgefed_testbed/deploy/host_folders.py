@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from edgefed_node.live.front import is_loopback
-from edgefed_protocol.live.secrets import TOKEN_FILE
 
 from edgefed.runs.folder import RunFolder
 from edgefed.scenario import Scenario
+from edgefed_node.live.front import is_loopback
 from edgefed_protocol.identity.keys import CLOUD, LEDGER, node_index, node_name, write_secret
+from edgefed_protocol.live.secrets import TOKEN_FILE
 from edgefed_testbed.deploy.addresses import CLIENTS_PORT, join
 from edgefed_testbed.deploy.hosts import Host, Hosts
 from edgefed_testbed.deploy.packing import deployed_world, pack_members

@@ -6,14 +6,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from edgefed_protocol.live.secrets import TOKEN_FILE
-from edgefed_protocol.live.traffic import read_traffic
-
 from edgefed.base.errors import InputError, RunError
 from edgefed.runs.folder import RunFolder
 from edgefed.scenario import Scenario, load_scenario
 from edgefed.world import World
 from edgefed_protocol.identity.keys import node_name, write_secret
+from edgefed_protocol.live.secrets import TOKEN_FILE
+from edgefed_protocol.live.traffic import read_traffic
 from edgefed_testbed.deploy.addresses import CLIENTS_PORT
 from edgefed_testbed.live.addresses import Addresses, NodeAddress, is_ready, write_addresses
 from edgefed_testbed.live.conclude import conclude_live, print_summary

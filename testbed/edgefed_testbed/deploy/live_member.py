@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 
 from edgefed_node.live.node import Ports, stopping_time_s
-
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.live.members import serve_live_member

@@ -5,10 +5,9 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
-from edgefed_node.live.node import Ports
-
 from edgefed.base.errors import RunError
 from edgefed.base.storage import write_atomically
+from edgefed_node.live.node import Ports
 from edgefed_protocol.identity.keys import CLOUD, LEDGER
 from edgefed_protocol.identity.member import Member
 from edgefed_testbed.deploy.gate import find_nginx, gate

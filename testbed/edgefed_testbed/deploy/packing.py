@@ -10,13 +10,12 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgefed_node.live.trial import try_out
-from edgefed_protocol.live import TRAFFIC_FILE
-
 from edgefed.base.storage import write_atomically
 from edgefed.runs.folder import RunFolder
 from edgefed.workloads.building import build_world
 from edgefed.world import World
+from edgefed_node.live.trial import try_out
+from edgefed_protocol.live import TRAFFIC_FILE
 from edgefed_testbed.launch.flower.admission import issue_supernode_keys
 from edgefed_testbed.launch.prepare import resolve_world, try_policy
 from edgefed_testbed.launch.provision import member_names, provision
