@@ -146,4 +146,7 @@ def test_a_bug_in_a_policy_ends_the_run_with_its_cause(edgefed, tmp_path, rounds
     assert "node-1 failed: The policy Crashing failed in toy_policies.py" in failure
     assert "ZeroDivisionError: a bug in the policy" in failure
     assert "in begin_round" in (tmp_path / "logs/node-1.log").read_text()
-    assert "round abandoned" not in [event["event"] for event in RunFolder(tmp_path).read_events()]
+    if rounds == "stock":  # where the node lives on, and could be asked again
+        assert "round abandoned" not in [
+            each["event"] for each in RunFolder(tmp_path).read_events()
+        ]
