@@ -40,9 +40,9 @@ class Verified(BySamples):
         for part, names in parts_of(start.model).items():
             steps = np.array([_step(update.weights, start.model, names) for update in updates])
             lengths = self._relative_lengths(steps, updates)
-            for place in np.flatnonzero(lengths > DROPPED_AT):
+            for place in np.flatnonzero(lengths > DROPPED_AT).tolist():
                 dropped[nodes[place]] = f"it was {lengths[place]:.3g} times as long as the others"
-            for place in np.flatnonzero((lengths > CLIPPED_AT) & (lengths <= DROPPED_AT)):
+            for place in np.flatnonzero((lengths > CLIPPED_AT) & (lengths <= DROPPED_AT)).tolist():
                 _shorten(updates[place].weights, start.model, names, CLIPPED_AT / lengths[place])
             self._compare_directions(part, nodes, steps, set(dropped))
         dropped |= dict.fromkeys(
