@@ -112,6 +112,13 @@ class _Checked(Contract):
         return prices.astype(np.int64)
 
 
+def try_contract(contract: Contract, result_bits: int, cycles: int) -> None:
+    """Price these sizes at every q, so that a mistake shows before a run starts."""
+    q = np.arange(FULL_Q + 1)
+    contract.share_price(np.full_like(q, result_bits), q)
+    contract.compute_price(np.full_like(q, cycles), q)
+
+
 def load_contract(
     name: str, share_credits_per_bit: float, compute_credits_per_cycle: float
 ) -> Contract:
