@@ -71,6 +71,15 @@ class LiveRun:
     def children(self):
         return psutil.Process(self.launcher.pid).children(recursive=True)
 
+    def kill_outright(self):
+        everyone = self.children()
+        self.launcher.kill()
+        for process in everyone:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        wait_for(lambda: all(map(is_gone, everyone)), "the processes to end")
+        self.release()
+
     def finish(self, expect=0):
         _, errors = self.launcher.communicate(timeout=600)
         assert self.launcher.returncode == expect, errors

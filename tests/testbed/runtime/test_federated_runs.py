@@ -9,7 +9,7 @@ from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
 from edgefed_ledger.audit import audit_run
-from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, run_arguments, wait_for
+from running import ENVIRONMENT, SMALL, paused_run, read_metrics, run_arguments
 
 # Everything that carries state from one round to the next, at once.
 UNRULY = SMALL | {
@@ -29,18 +29,9 @@ UNRULY = SMALL | {
 RESUME = "--resume", "--policy", SMALL["policy"]
 
 
-def stop_outright(live):
-    everyone = live.children()
-    live.launcher.kill()
-    for process in everyone:
-        process.kill()
-    wait_for(lambda: all(map(is_gone, everyone)), "the processes to end")
-    live.release()
-
-
 def test_processes_that_are_killed_and_resumed_end_as_an_inline_run_does(edgefed, tmp_path):
     with paused_run(tmp_path, UNRULY, 5) as live:
-        stop_outright(live)
+        live.kill_outright()
     edgefed("run", "--out", tmp_path, *RESUME, env=ENVIRONMENT)
     summary, inline = live.folder.read_summary(), simulate(load_scenario().changed(UNRULY)).summary
     for ours, theirs in [(summary, inline), *zip(summary["nodes"], inline["nodes"], strict=True)]:
@@ -67,7 +58,7 @@ def test_a_straggler_alone_is_left_out_and_rejoins(edgefed, tmp_path):
 def stopped_in_round_4(tmp_path_factory):
     out = tmp_path_factory.mktemp("stopped") / "run"
     with paused_run(out, SMALL, 4) as live:
-        stop_outright(live)
+        live.kill_outright()
     return out
 
 

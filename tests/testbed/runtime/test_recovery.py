@@ -7,7 +7,7 @@ import pytest
 from edgefed.runs.inline import simulate
 from edgefed.scenario import load_scenario
 from edgefed_ledger.audit import audit_run
-from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, wait_for
+from running import ENVIRONMENT, SMALL, paused_run, read_metrics, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -77,12 +77,7 @@ def test_a_killed_node_rejoins_and_only_its_last_slot_is_void(tmp_path):
 def test_a_run_killed_outright_resumes_to_the_same_model(edgefed, tmp_path):
     settings = {"network.nodes": 3, "training.rounds": 6, "evaluation.slots": 16}
     with paused_run(tmp_path, settings, 4) as live:
-        everyone = live.children()
-        live.launcher.kill()
-        for process in everyone:
-            process.kill()
-        wait_for(lambda: all(map(is_gone, everyone)), "the processes to end")
-        live.release()
+        live.kill_outright()
     refused = edgefed("run", "--resume", "--out", tmp_path, "--seed", 5, expect=2)
     assert "other settings for seed" in refused.stderr
     edgefed("run", "--resume", "--out", tmp_path)
