@@ -11,6 +11,7 @@ from edgefed.base.errors import InputError
 from edgefed.base.seeds import libraries_left_as_found
 from edgefed.base.settings import validate
 from edgefed.base.storage import write_atomically
+from edgefed.contracts import try_contract
 from edgefed.federation.aggregation import load_aggregation
 from edgefed.federation.federation import Federation
 from edgefed.node.node import open_nodes
@@ -39,6 +40,7 @@ def resolve_world(request: Request) -> World:
 def _world(request: Request) -> World:
     world = _stored_world(request) if request.resume else for_policy(build_world(request.scenario))
     load_aggregation(world.scenario.training, world.scenario.aggregation)
+    try_contract(world.contract, world.catalogue.result_bits.max(), world.catalogue.cycles.max())
     for name in {policy_of(world.scenario, node) for node in range(world.nodes)}:
         if load_policy(name).centralised and request.runtime != RuntimeName.INLINE:
             raise InputError(
