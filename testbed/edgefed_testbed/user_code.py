@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,7 +10,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -45,6 +47,19 @@ def use_one_thread() -> None:
         torch.set_num_threads(1)
 
 
+@contextmanager
+def forking() -> Iterator[None]:
+    """Fork within this block, and the child never collects the garbage that it inherits.
+
+    A finaliser, such as that of a gRPC channel, may wait for a thread that a fork does not copy.
+    """
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
 def run_guarded(scenario: Scenario, job: Callable[[], T]) -> T:
     """Do the job. If a user's class hangs, exits or raises, a RunError names its line."""
     if not scenario.own_classes:
@@ -73,7 +88,8 @@ def run_apart(scenario: Scenario, job: Callable[[], T]) -> T:
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_answer, args=(scenario, job, sender))
-    child.start()
+    with forking():
+        child.start()
     sender.close()
     try:
         result, error = receiver.recv()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from edgefed.base.errors import InputError, RunError
-from edgefed_testbed.user_code import use_one_thread
+from edgefed_testbed.user_code import forking, use_one_thread
 
 Finished = Iterator[tuple[int, Any]]  # a call's index and its result, as each one ends
 
@@ -53,7 +53,8 @@ def _on_cores(
     # Forked, so that they share whatever is imported by now: torch, if a learner was chosen.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, lifeline)
     try:
-        futures = {pool.submit(function, *call): index for index, call in enumerate(calls)}
+        with forking():  # the pool forks all its workers for the first call
+            futures = {pool.submit(function, *call): index for index, call in enumerate(calls)}
         yield ((futures[future], future.result()) for future in as_completed(futures))
     except BrokenProcessPool as error:
         raise RunError(
