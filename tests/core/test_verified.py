@@ -52,10 +52,25 @@ def test_liars_count_as_little_as_if_they_were_absent(attack):
     assert (model == train("fedavg", None, nodes=set(NODES) - set(LIARS))[0]).all()
 
 
-def test_a_node_that_turns_is_soon_dropped_and_is_taken_back_when_it_mends():
-    _, dropped = train("verified", lambda name, step, number: -step if 6 <= number <= 12 else step)
-    assert not any(dropped[:5] + dropped[17:])
-    assert dropped[10:12] == [set(LIARS)] * 2
+def test_a_node_that_turns_is_dropped_and_is_taken_back_when_it_mends():
+    def turning(name, step, number):
+        return -step if 6 <= number <= 25 else step
+
+    _, dropped = train("verified", turning, rounds=33)
+    assert not any(dropped[:5] + dropped[30:])
+    assert dropped[20:25] == [set(LIARS)] * 5
+
+
+def test_two_busy_nodes_may_balance_five_idle_ones_once_the_model_has_converged():
+    aggregator = Aggregator(Scenario(), FIRST)
+    for number in range(1, 21):
+        updates = []
+        for node, (sent, _) in aggregator.assign(number, NODES).items():
+            rng, busy = np.random.default_rng([number, node]), node in LIARS
+            pull = -1 if busy and number > 10 else 1
+            weights = {name: x + pull + rng.normal(0, 0.1, x.shape) for name, x in sent.items()}
+            updates.append(Update(node, weights, 0, 0, samples_seen=50 if busy else 20))
+        assert not aggregator.take(number, updates).events
 
 
 def test_a_somewhat_long_update_is_shortened():

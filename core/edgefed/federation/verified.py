@@ -44,7 +44,7 @@ class Verified(BySamples):
                 dropped[nodes[place]] = f"it was {lengths[place]:.3g} times as long as the others"
             for place in np.flatnonzero((lengths > CLIPPED_AT) & (lengths <= DROPPED_AT)).tolist():
                 _shorten(updates[place].weights, start.model, names, CLIPPED_AT / lengths[place])
-            self._compare_directions(part, nodes, steps, set(dropped))
+            self._compare_directions(part, updates, steps, set(dropped))
         dropped |= dict.fromkeys(
             filter(self._pulls_against, nodes), "its node pulls against the others"
         )
@@ -71,10 +71,10 @@ class Verified(BySamples):
         )
 
     def _compare_directions(
-        self, part: str, nodes: list[int], steps: np.ndarray, too_long: set[int]
+        self, part: str, updates: Sequence[Update], steps: np.ndarray, too_long: set[int]
     ) -> None:
         """Note each step's cosine with the sum of the trusted others' directions."""
-        lengths = _lengths(steps)
+        lengths, nodes = _lengths(steps), [update.node for update in updates]
         trusted = np.array([not (node in too_long or self._pulls_against(node)) for node in nodes])
         trusted &= lengths > 0
         if np.count_nonzero(lengths) < LEAST_FOR_DIRECTIONS or trusted.sum() < LEAST_FOR_LENGTHS:
@@ -84,9 +84,13 @@ class Verified(BySamples):
         cosines = np.einsum("ni,ni->n", directions, others) / _lengths(others).clip(min=1e-12)
         usual = np.median(cosines[trusted])
         deviation = np.median(abs(cosines[trusted] - usual))
-        # Once the model has converged, honest updates cancel out and their directions mean
-        # nothing. So a round counts only as far as the nodes agree in it.
-        weight = max(usual, 0) ** 2
+        # Once the model has converged, honest steps cancel out: a few busy nodes may pull against
+        # many idle ones for ever. So a round counts only as far as the nodes agree in it, and as
+        # far as their weighted mean still moves the model.
+        shares = self.uncapped_shares([updates[place] for place in np.flatnonzero(trusted)])
+        mean_step = np.einsum("n,ni->i", shares, steps[trusted])
+        progress = _lengths(mean_step[None])[0] / (shares * lengths[trusted]).sum()
+        weight = max(usual, 0) ** 2 * progress
         for place in np.flatnonzero(lengths):
             key = nodes[place], part
             means = self.evidence.setdefault(key, np.zeros(3))
