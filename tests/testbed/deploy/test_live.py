@@ -93,7 +93,7 @@ def test_two_hosts_serve_each_other_and_settle(edgefed, tmp_path):
         ("seconds = 40", "seconds = 21", "cloud is not restored"),
         ('"node-2", at_s = 9', '"node-1", at_s = 6', "still down"),
         ('"node-2"', '"node-3"', "The last node is node-2"),
-        ("at_s = 9", "round = 9", "round"),
+        ("at_s = 9", "round = 9", "'faults.at_s' .* is missing"),
     ],
 )
 def test_a_mistake_in_a_live_plan_is_named(tmp_path, old, new, cause):
