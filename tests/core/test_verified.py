@@ -54,11 +54,11 @@ def test_liars_count_as_little_as_if_they_were_absent(attack):
 
 def test_a_node_that_turns_is_dropped_and_is_taken_back_when_it_mends():
     def turning(name, step, number):
-        return -step if 6 <= number <= 25 else step
+        return -step if 6 <= number <= 40 else step
 
-    _, dropped = train("verified", turning, rounds=33)
-    assert not any(dropped[:5] + dropped[30:])
-    assert dropped[20:25] == [set(LIARS)] * 5
+    _, dropped = train("verified", turning, rounds=48)
+    assert not any(dropped[:5] + dropped[45:])
+    assert dropped[35:40] == [set(LIARS)] * 5
 
 
 def test_two_busy_nodes_may_balance_five_idle_ones_once_the_model_has_converged():

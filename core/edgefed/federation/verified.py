@@ -16,9 +16,9 @@ from edgefed.scenario.training import Training
 
 # In median lengths. Honest updates of the built-in learners stay under about 1.7.
 CLIPPED_AT, DROPPED_AT = 1.5, 3.0
-# A node pulls against the others if its agreement with them is below minus half the usual one,
-# and so far below the usual one that chance cannot explain it. It is trusted again above plus half.
-AGREEING_SHARE, DEVIATIONS = 0.5, 4.0
+# A node pulls against the others if its agreement with them is nearly the reverse of the usual one,
+# and so far below it that chance cannot explain it. Both limits are shares of the usual agreement.
+DISTRUSTED_BELOW, TRUSTED_ABOVE, DEVIATIONS = -0.75, 0.5, 4.0
 # With fewer updates than these, nothing shows which of them is the odd one.
 LEAST_FOR_LENGTHS, LEAST_FOR_DIRECTIONS = 3, 4
 PARTS = "layers", "embeddings"
@@ -96,9 +96,9 @@ class Verified(BySamples):
             means = self.evidence.setdefault(key, np.zeros(3))
             means += weight * (np.array([cosines[place], usual, deviation]) - means)
             own, expected, spread = means
-            if own < -AGREEING_SHARE * expected and expected - own > DEVIATIONS * spread:
+            if own < DISTRUSTED_BELOW * expected and expected - own > DEVIATIONS * spread:
                 self.distrusted.add(key)
-            elif own > AGREEING_SHARE * expected:
+            elif own > TRUSTED_ABOVE * expected:
                 self.distrusted.discard(key)
 
     def _pulls_against(self, node: int) -> bool:
