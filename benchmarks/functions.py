@@ -44,6 +44,19 @@ def simulate(scale: int, _: Path) -> Call:
     return lambda: edgefed.simulate(scenario)
 
 
+def run(scale: int, folder: Path) -> Call:
+    scenario = short(scale, "bicc")
+    return lambda: edgefed.run(scenario, out=tempfile.mkdtemp(dir=folder))
+
+
+def compare(scale: int, folder: Path) -> Call:
+    scenario = short(scale, "bicc")
+    # A new folder for each call, or later calls would only read the first one's results.
+    return lambda: edgefed.compare(
+        scenario, ["bicc", "lfu"], seeds=2, out=tempfile.mkdtemp(dir=folder)
+    )
+
+
 def save_model(scale: int, folder: Path) -> Call:
     model = weights(scale)
     return lambda: edgefed.save_model(folder / "model", model, "bicc")
@@ -108,6 +121,8 @@ CASES: dict[str, tuple[Case, str]] = {
     "load_scenario": (load_scenario, "100 nodes"),
     "Scenario.changed": (changed, "100 nodes"),
     "simulate": (simulate, "bicc, 1 round and 20 slots"),
+    "run": (run, "bicc, 1 round and 20 slots"),
+    "compare": (compare, "bicc and lfu on 2 seeds, 1 round and 20 slots"),
     "save_model": (save_model, "100,000 weights"),
     "load_model": (load_model, "100,000 weights"),
     "solve": (solve, "1,000 groups of 4"),
