@@ -5,6 +5,7 @@ An update must not be far longer than the others', and its node must not keep pu
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Verified(BySamples):
         # Once the model has converged, honest steps cancel out: a few busy nodes may pull against
         # many idle ones for ever. So a round counts only as far as the nodes agree in it, and as
         # far as their weighted mean still moves the model.
-        shares = self.uncapped_shares([updates[place] for place in np.flatnonzero(trusted)])
+        shares = self.uncapped_shares(list(compress(updates, trusted)))
         mean_step = np.einsum("n,ni->i", shares, steps[trusted])
         progress = _lengths(mean_step[None])[0] / (shares * lengths[trusted]).sum()
         weight = max(usual, 0) ** 2 * progress
