@@ -145,5 +145,8 @@ def _price(
             "A price does not fit 64-bit money. Use smaller tasks, or smaller and rounder "
             "market.share_credits_per_bit and market.compute_credits_per_cycle."
         )
+    if q.min(initial=0) < 0 or q.max(initial=0) > FULL_Q:
+        raise InputError(f"A seller's interest q must be from 0 to {FULL_Q:,}.")
+    size = size.astype(np.int64, copy=False)  # or 32-bit sizes would wrap below
     base = (2 * top * size + bottom) // (2 * bottom)  # size × top / bottom, with halves going up
     return (base * factors[q] + _FACTOR_ONE // 2) // _FACTOR_ONE

@@ -114,6 +114,17 @@ def test_a_half_rounds_up_and_the_flat_price_ignores_interest():
     assert prices.tolist() == [2, 3, 3]
 
 
+@pytest.mark.parametrize("q", [-1, 1001])
+def test_an_interest_out_of_range_is_refused(q):
+    with pytest.raises(InputError, match="q must be from 0 to 1,000"):
+        PaperContract(1e-7, 0).share_price(np.array([25, 25]), np.array([0, q]))
+
+
+def test_sizes_in_32_bits_do_not_wrap():
+    cycles = np.array([2_000_000_000], np.int32)
+    assert FlatContract(0, 1e-6).compute_price(cycles, np.array([0])).tolist() == [2_000_000_000]
+
+
 def test_a_price_beyond_64_bits_is_refused():
     with pytest.raises(InputError, match="64-bit"):
         PaperContract(1.0, 1.0).compute_price(np.array([10**9]), np.array([0]))
