@@ -23,7 +23,7 @@ DeviceSource = str | os.PathLike[str] | Sequence[Mapping[str, Any]] | Mapping[st
 MAX_JSON_BYTES = 1 << 28
 
 COLUMNS = (
-    Column("group", "text", ["group_id", "instance", "instance_id"]),
+    Column("group", "text", ("group_id", "instance", "instance_id")),
     *(Column(name, "number", required=name != "beta") for name in Devices._fields[:-1]),
     Column("deadline_s", "limit"),
 )

@@ -5,13 +5,12 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from edgefed.base.errors import InputError
 from edgefed.tables.columns import Column, ColumnMapping
-from edgefed.tables.files import File, literal, source_sql
+from edgefed.tables.files import File
 from edgefed.tables.headers import SEPARATORS, find_header
-from edgefed.tables.layouts import Drop, Layout, check_width, trimmed
+from edgefed.tables.layouts import Drop, Layout, literal, source_sql, trimmed
 
 
 class CsvLayout(Layout):
@@ -19,17 +18,18 @@ class CsvLayout(Layout):
         line, _ = next(itertools.islice(self._rows(), index, None))
         return f"line {line}"
 
-    def tidied(self, scratch: Path) -> Layout:
+    def tidied(self) -> Layout:
         """A copy with even rows and line ends.
 
         DuckDB's own lenient modes will not do: they drop rows after an unclosed quote.
         """
-        width, copy, widest = len(self.headings), scratch / "tidy.csv", 0
+        width, copy, widest = len(self.headings), self.file.scratch / "tidy.csv", 0
+        # Among spaces and with no header, nothing says that a short row lacks its last cells.
+        may_pad = self.separator != " " or self.rows_before_data > 0
         with copy.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
             for line, row in self._rows():
-                # Without a header, nothing says that it is the last cells that a short row lacks.
-                if "".join(row[width:]).strip() or (len(row) < width and self.is_bare_spaces):
+                if "".join(row[width:]).strip() or (len(row) < width and not may_pad):
                     above = "header" if self.rows_before_data else "first row"
                     raise InputError(
                         f"{self.path}, line {line}: the row has {len(row)} cells and the {above} "
@@ -44,10 +44,6 @@ class CsvLayout(Layout):
                 "separator, or remove the headings that have no cells."
             )
         return replace(self, scan=_scan(rf"{source_sql(copy)}, new_line = '\n'", ",", 0, width))
-
-    @property
-    def is_bare_spaces(self) -> bool:
-        return self.separator == " " and not self.rows_before_data
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """The data rows, each with the number of its first line."""
@@ -68,11 +64,8 @@ class CsvLayout(Layout):
                 raise InputError(f"{self.path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def csv_layout(
-    file: File, columns: Sequence[Column], mapping: ColumnMapping, scratch: Path
-) -> Layout:
+def csv_layout(file: File, columns: Sequence[Column], mapping: ColumnMapping) -> Layout:
     separator, before_data, headings = find_header(file, columns, mapping)
-    check_width(file.path, headings)
     width = len(headings)
     description = "CSV" + f" separated by {SEPARATORS[separator]}" * (width > 1)
     description += f", header in row {before_data}" if before_data else ", no header"
@@ -88,7 +81,7 @@ def csv_layout(
     )
     # DuckDB takes the first line end for the file's, and would skip too much with a mixture.
     mixed_line_ends = len(set(re.findall(r"\r\n|\r|\n", file.text.rstrip("\r")))) > 1
-    return layout.tidied(scratch) if mixed_line_ends else layout
+    return layout.tidied() if mixed_line_ends else layout
 
 
 def _scan(source: str, separator: str, skipped_rows: int, width: int) -> str:

@@ -1,19 +1,20 @@
 """A user's file, unpacked if it is compressed."""
 
-import glob
 import gzip
 import sys
 import zlib
-from io import BufferedIOBase
 from pathlib import Path
 from typing import NamedTuple
 
 from edgefed.base.errors import InputError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 HEAD_BYTES = 1 << 16
 MAX_UNPACKED_BYTES = 64 * 10**9
-
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class File(NamedTuple):
@@ -21,6 +22,7 @@ class File(NamedTuple):
     unpacked: Path
     compression: str | None
     head: bytes  # the first bytes, unpacked
+    scratch: Path  # a folder for copies
 
     @property
     def text(self) -> str:
@@ -30,60 +32,33 @@ class File(NamedTuple):
 
 def open_file(path: Path, scratch: Path) -> File:
     """Compressed files are unpacked into `scratch`, where DuckDB can read them on every core."""
+    head = _head(path)
+    if not head.startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
+        return File(path, path, None, head, scratch)
+    is_gzip, unpacked = head[0] == 0x1F, scratch / "unpacked"
     try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is a folder or a pipe. Name a file.")
-        head, unpacked = _head(path), path
-        compression = next(
-            (name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None
-        )
-        if compression:
-            unpacked = scratch / "unpacked"
-            _unpack(path, compression, unpacked)
-        return File(path, unpacked, compression, _head(unpacked))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def source_sql(path: Path, *, is_text: bool = True) -> str:
-    """The first arguments of one of DuckDB's read functions."""
-    # DuckDB would take [ and * as a pattern, a folder named key=value as a column, and the
-    # name's ending for a compression.
-    source = f"{literal(glob.escape(str(path.resolve())))}, hive_partitioning = false"
-    return source + ", compression = 'none'" * is_text
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(HEAD_BYTES)
-
-
-def _unpack(path: Path, compression: str, target: Path) -> None:
-    damage: tuple[type[Exception], ...] = EOFError, zlib.error, gzip.BadGzipFile
-    if compression == "gzip":
-        packed: BufferedIOBase = gzip.GzipFile(path)
-    else:
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-        packed, damage = zstd.ZstdFile(path), (EOFError, zstd.ZstdError)
-    try:
-        with packed, target.open("wb") as copy:
+        with gzip.open(path) if is_gzip else zstd.open(path) as packed, unpacked.open("wb") as copy:
             while block := packed.read(1 << 22):
                 copy.write(block)
                 if copy.tell() > MAX_UNPACKED_BYTES:
                     raise InputError(
                         f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Keep a part of it."
                     )
-    except damage as error:
+    except (EOFError, zlib.error, gzip.BadGzipFile, zstd.ZstdError) as error:
         raise InputError(f"Cannot read {path}: {error}.") from None
     except OSError as error:
         raise InputError(
-            f"Cannot unpack {path} into {target.parent}: {error.strerror}. "
+            f"Cannot unpack {path} into {scratch}: {error.strerror}. "
             "Set TMPDIR to a folder with room for it."
         ) from None
+    return File(path, unpacked, "gzip" if is_gzip else "zstd", _head(unpacked), scratch)
+
+
+def _head(path: Path) -> bytes:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a folder or a pipe. Name a file.")
+        with path.open("rb") as file:
+            return file.read(HEAD_BYTES)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,5 +1,6 @@
 """How a file is laid out, and the SQL that scans it into the columns c0, c1 and so on."""
 
+import glob
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,20 +28,23 @@ class Layout:
     types: list[str]  # DuckDB's
     scan: str  # a table expression, with no empty rows
     drops: Sequence[Drop] = ()
-    nested_from: int | None = None  # the headings from here on are paths into JSON objects
     fixed_columns: Mapping[str, str] = field(default_factory=dict)  # a named format's headings
+    nested_from: int | None = None  # the headings from here on are paths into JSON objects
     separator: str | None = None  # of a CSV file, like the next
     rows_before_data: int = 0
 
     encoding_advice: ClassVar[str] = ""  # for a file that is not UTF-8
 
+    def __post_init__(self) -> None:
+        if len(self.headings) > MAX_COLUMNS:
+            raise InputError(f"{self.path} has over {MAX_COLUMNS:,} columns. Remove some.")
+
     @property
     def path(self) -> Path:
         return self.file.path
 
-    @property
-    def description(self) -> str:
-        return self.format + f", under {self.file.compression}" * bool(self.file.compression)
+    def holds_lists(self, position: int) -> bool:
+        return self.types[position].endswith("[]")
 
     def place(self, index: int) -> str:
         """Where a user finds the data row with this index. Empty rows have no index."""
@@ -49,9 +53,21 @@ class Layout:
     def error(self, index: int, cause: str) -> InputError:
         return InputError(f"{self.path}, {self.place(index)}: {cause}")
 
-    def tidied(self, scratch: Path) -> "Layout | None":
+    def tidied(self) -> "Layout | None":
         """The layout of a copy that DuckDB can read, if it refuses the file and one can be made."""
         return None
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def source_sql(path: Path, *, is_text: bool = True) -> str:
+    """The first arguments of one of DuckDB's read functions."""
+    # DuckDB would take [ and * as a pattern, a folder named key=value as a column, and the
+    # name's ending for a compression.
+    source = f"{literal(glob.escape(str(path.resolve())))}, hive_partitioning = false"
+    return source + ", compression = 'none'" * is_text
 
 
 def numbered(expressions: Sequence[str], source: str, *more: str) -> str:
@@ -63,8 +79,3 @@ def numbered(expressions: Sequence[str], source: str, *more: str) -> str:
 def trimmed(cell: str) -> str:
     # trim() is several times slower than looking for something to trim.
     return f"CASE WHEN {cell} LIKE ' %' OR {cell} LIKE '% ' THEN trim({cell}) ELSE {cell} END"
-
-
-def check_width(path: Path, headings: Sequence[object]) -> None:
-    if len(headings) > MAX_COLUMNS:
-        raise InputError(f"{path} has over {MAX_COLUMNS:,} columns. Remove those not needed.")

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,21 +12,21 @@ import duckdb
 import numpy as np
 
 from edgefed.base.errors import InputError
-from edgefed.tables.columns import Column, ColumnMapping, match_columns
+from edgefed.tables.columns import Column, ColumnMapping, filter_drop, find_column, fold
 from edgefed.tables.delimited import csv_layout
-from edgefed.tables.files import File, literal, open_file
-from edgefed.tables.filters import Filters, filter_drops
-from edgefed.tables.layouts import Layout
+from edgefed.tables.files import File, open_file
+from edgefed.tables.layouts import Layout, literal
 from edgefed.tables.parsing import Parser
 from edgefed.tables.records import json_layout, parquet_layout
 from edgefed.tables.spellings import Spelling
 
-__all__ = ["Column", "Table", "open_table"]
+_CONFIG: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "memory_limit": "1GB",  # past it, DuckDB spills to the temporary folder
+}
 
-MEMORY_LIMIT = "1GB"  # past it, DuckDB spills to the temporary folder
-
-# Gives the layout of a file in a format of the caller's own, or None for any other file.
-NamedFormats = Callable[[duckdb.DuckDBPyConnection, File], Layout | None]
+Database = duckdb.DuckDBPyConnection
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,10 @@ class Table:
     `dropped` holds an index into the layout's drops.
     """
 
-    database: duckdb.DuckDBPyConnection
+    database: Database
     layout: Layout
-    columns: Sequence[Column]  # those that the file has
-    headings: dict[str, str]  # by column name, like the next
-    spellings: dict[str, Spelling]
+    headings: dict[str, str]  # of the columns that the file has, by name, like the next
+    spellings: dict[str, Spelling]  # of those that are not text
     lists: list[str]  # the columns with a list in each row
     unused_headings: list[str]
     rows: int
@@ -50,17 +49,18 @@ class Table:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The columns that the file has. An empty cell is NaN, or None in a column of text."""
-        fetched = self.database.execute("FROM cells WHERE dropped IS NULL").fetchnumpy()
-        arrays = {}
-        for name, kind, *_ in self.columns:
-            blank: Any = None if kind == "text" else np.nan
-            arrays[name] = np.where(np.ma.getmaskarray(fetched[name]), blank, fetched[name])
-        return arrays
+        fetched = self.database.sql("FROM cells WHERE dropped IS NULL").fetchnumpy()
+        blanks: dict[str, Any] = dict.fromkeys(self.spellings, np.nan)
+        return {
+            name: np.where(np.ma.getmaskarray(fetched[name]), blanks.get(name), fetched[name])
+            for name in self.headings
+        }
 
     def column(self, expression: str) -> np.ndarray:
         """An SQL expression on `cells`, for every row. Threads may call this together."""
         with self.database.cursor() as cursor:
-            return cursor.execute(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
+            # `execute` would first copy the whole result, which takes five times as long.
+            return cursor.sql(f"SELECT {expression} AS x FROM cells").fetchnumpy()["x"]
 
     def first_row(self, what: str, condition: str) -> tuple[Any, ...] | None:
         """The index, and an SQL expression, of the first kept row that meets a condition."""
@@ -85,51 +85,38 @@ def open_table(
     *,
     mapping_key: str | None = None,
     time_format: str | None = None,
-    filters: Filters | None = None,
-    named_formats: NamedFormats | None = None,
+    filters: Mapping[str, Sequence[str]] | None = None,
+    named_formats: Callable[[Database, File], Layout | None] = lambda *_: None,
 ) -> Iterator[Table]:
     """Read a file, or raise an InputError that names the place and the cause.
 
     `mapping` overrides the usual headings, and messages call that setting `mapping_key`.
+    `filters` lists the values to keep, by heading or position. `named_formats` gives the layout
+    of a file in a format of the caller's own.
     """
-    mapping = mapping or {}
-    with tempfile.TemporaryDirectory(prefix="edgefed-") as folder:
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "memory_limit": MEMORY_LIMIT,
-            "temp_directory": folder,
-        }
-        scratch = Path(folder)
-        file = open_file(path, scratch)
-        with duckdb.connect(config=config) as database:
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            layout = None
-            try:
-                layout = named_formats(database, file) if named_formats else None
-                layout = layout or _find_layout(database, file, columns, mapping, scratch)
-                positions = match_columns(layout, columns, mapping, mapping_key)
-                filtered = filter_drops(layout, filters or {})
-                layout = replace(layout, drops=[*layout.drops, *filtered.values()])
-                found = [column for column in columns if column.name in positions]
-                parser = Parser(database, layout, found, positions, time_format, scratch)
-                parser.load()
-                table = _table(database, parser, found, positions, filtered)
-            except duckdb.Error as error:
-                advice = (
-                    layout.encoding_advice if layout and "unicode" in str(error).lower() else ""
-                )
-                raise InputError(f"Cannot read {path}: {_cause(error)}{advice}") from None
-            _check_rows(table)
-            yield table
+    with (
+        tempfile.TemporaryDirectory(prefix="edgefed-") as scratch,
+        duckdb.connect(config=_CONFIG | {"temp_directory": scratch}) as database,
+    ):
+        database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        file, layout, mapping = open_file(path, Path(scratch)), None, mapping or {}
+        try:
+            layout = named_formats(database, file) or _find_layout(database, file, columns, mapping)
+            found = {each: find_column(layout, each, mapping, mapping_key) for each in columns}
+            positions = {column: at for column, at in found.items() if at is not None}
+            table = _load(database, layout, positions, time_format, filters or {})
+        except duckdb.Error as error:
+            # DuckDB's own account, without its advice on options that users cannot set.
+            text = re.split(r"Possible |Try |\n\s*file =|\nLINE ", str(error))[0]
+            cause = " ".join(text.split()).split("Error: ", 1)[-1][:400]
+            advice = layout.encoding_advice if layout and "unicode" in text.lower() else ""
+            raise InputError(f"Cannot read {path}: {cause}{advice}") from None
+        _check_rows(table, [column.name for column in columns if column.required])
+        yield table
 
 
 def _find_layout(
-    database: duckdb.DuckDBPyConnection,
-    file: File,
-    columns: Sequence[Column],
-    mapping: ColumnMapping,
-    scratch: Path,
+    database: Database, file: File, columns: Sequence[Column], mapping: ColumnMapping
 ) -> Layout:
     """Tell the format from the file's first bytes, whatever its name."""
     if file.head.startswith(b"PAR1"):
@@ -144,44 +131,53 @@ def _find_layout(
         raise InputError(f"{file.path} is empty.")
     if "".join(file.text[:1000].split()).startswith(('{"', '[{"')):
         return json_layout(database, file)
-    return csv_layout(file, columns, mapping, scratch)
+    return csv_layout(file, columns, mapping)
 
 
-def _table(
-    database: duckdb.DuckDBPyConnection,
-    parser: Parser,
-    columns: Sequence[Column],
-    positions: dict[str, int],
-    filtered: dict[int, Any],
+def _load(
+    database: Database,
+    layout: Layout,
+    positions: Mapping[Column, int],
+    time_format: str | None,
+    filters: Mapping[str, Sequence[str]],
 ) -> Table:
-    layout, dropped = parser.layout, {}
-    query = (
-        "SELECT dropped, count(*), min(rowid) FROM cells WHERE dropped >= 0 GROUP BY 1 ORDER BY 1"
-    )
-    for index, count, first_row in database.execute(query).fetchall():
-        drop = layout.drops[index]
+    filtered = [filter_drop(layout, key, values) for key, values in filters.items()]
+    layout = replace(layout, drops=[*layout.drops, *(drop for _, drop in filtered)])
+    used = {*positions.values(), *(position for position, _ in filtered)}
+    sources = {column: (at, f"c{at}") for column, at in positions.items()}
+    days = [at for at, heading in enumerate(layout.headings) if fold(heading) == "date"]
+    for column, at in positions.items():
+        # Logs often keep the day and the time of day apart.
+        if column.kind == "time" and days and layout.types[at] in ("VARCHAR", "TIME"):
+            text, day = f"c{at}::VARCHAR", f"c{days[0]}"
+            is_clock = rf"regexp_matches({text}, '^\s*\d\d?:')"
+            sources[column] = at, f"if({is_clock}, {day} || ' ' || trim({text}), {text})"
+            used.add(days[0])
+    spellings = Parser(database, layout, sources, time_format).load()
+
+    query = "SELECT dropped, count(*), min(rowid) FROM cells GROUP BY 1 ORDER BY 1"
+    counts = database.execute(query).fetchall()
+    drops = [(layout.drops[i], rows, first) for i, rows, first in counts if i is not None]
+    for drop, _, first_row in drops:
         if drop.is_fault:
             raise layout.error(first_row, f"{drop.reason}.")
-        dropped[drop.reason] = count
-    used = {*positions.values(), *parser.day_positions.values(), *filtered}
     return Table(
         database,
         layout,
-        columns,
-        {name: layout.headings[i] for name, i in positions.items()},
-        parser.spellings,
-        [name for name, i in positions.items() if layout.types[i].endswith("[]")],
-        [heading for i, heading in enumerate(layout.headings) if heading and i not in used],
-        parser.rows,
-        dropped,
+        {column.name: layout.headings[at] for column, at in positions.items()},
+        spellings,
+        [column.name for column, at in positions.items() if layout.holds_lists(at)],
+        [heading for at, heading in enumerate(layout.headings) if heading and at not in used],
+        sum(rows for _, rows, _ in counts),
+        {drop.reason: rows for drop, rows, _ in drops},
     )
 
 
-def _check_rows(table: Table) -> None:
+def _check_rows(table: Table, required: Sequence[str]) -> None:
     layout = table.layout
     if not table.rows:
         raise InputError(f"{layout.path} has a header but no rows.")
-    for name in (column.name for column in table.columns if column.required):
+    for name in required:
         given = f'"{name}" IS NOT NULL'
         if name in table.lists:
             given += f' AND list_count("{name}") = len("{name}")'
@@ -191,9 +187,3 @@ def _check_rows(table: Table) -> None:
         same = (f'"{name}" = trim({literal(text)})' for name, text in table.headings.items())
         if row := table.first_row("true", " AND ".join(same)):
             raise layout.error(row[0], "the header comes again, as in joined files. Remove it.")
-
-
-def _cause(error: duckdb.Error) -> str:
-    """DuckDB's account of a broken file, without its advice on options that users cannot set."""
-    text = re.split(r"Possible |Try |\n\s*file =|\nLINE ", str(error))[0]
-    return " ".join(text.split()).split("Error: ", 1)[-1].strip()[:400]

@@ -7,8 +7,8 @@ from typing import Any
 import duckdb
 
 from edgefed.base.errors import InputError
-from edgefed.tables.files import File, literal, source_sql
-from edgefed.tables.layouts import MAX_COLUMNS, Layout, check_width, numbered
+from edgefed.tables.files import File
+from edgefed.tables.layouts import MAX_COLUMNS, Layout, literal, numbered, source_sql
 
 NESTING_SAMPLE_RECORDS = 1_000
 MAX_DEPTH = 8
@@ -20,7 +20,6 @@ _Path = tuple[str | None, ...]
 def parquet_layout(database: duckdb.DuckDBPyConnection, file: File) -> Layout:
     scan = f"read_parquet({source_sql(file.unpacked, is_text=False)})"
     described = database.execute(f"DESCRIBE FROM {scan}").fetchall()
-    check_width(file.path, described)
     headings, types = [row[0] for row in described], [row[1] for row in described]
     scan = numbered([f"#{i + 1}" for i in range(len(types))], scan)
     return Layout(file, "Parquet", headings, types, scan)
@@ -33,15 +32,12 @@ def json_layout(database: duckdb.DuckDBPyConnection, file: File) -> Layout:
     # DuckDB's own detection of keys reads only a sample.
     shapes = f"SELECT DISTINCT json_keys(json) AS keys FROM {records}"
     query = f"SELECT DISTINCT unnest(keys) FROM ({shapes}) LIMIT {MAX_COLUMNS + 1}"
-    found = database.execute(query).fetchall()
-    check_width(file.path, found)
-    keys = sorted(key for (key,) in found if key)
-    if not keys:
-        raise InputError(f"{file.path} holds no named values. Write each record as an object.")
+    keys = sorted(key for (key,) in database.execute(query).fetchall() if key)
+    if not 0 < len(keys) < MAX_COLUMNS:
+        raise InputError(f"{file.path} must hold objects, with under {MAX_COLUMNS:,} keys in all.")
 
-    sample = database.execute(
-        f"SELECT json(json) FROM {records} LIMIT {NESTING_SAMPLE_RECORDS}"
-    ).fetchall()
+    query = f"SELECT json(json) FROM {records} LIMIT {NESTING_SAMPLE_RECORDS}"
+    sample = database.execute(query).fetchall()
     try:
         leaves = dict.fromkeys(path for (text,) in sample for path in _leaves(json.loads(text)))
     except (ValueError, RecursionError) as error:
@@ -49,9 +45,9 @@ def json_layout(database: duckdb.DuckDBPyConnection, file: File) -> Layout:
     inner = [path for path in leaves if len(path) > 1 and path[0] in keys]
     containers = {path[0] for path in inner}
     # A key that holds a list in some records is one column, whatever the others hold.
-    inner = [path for path in inner if (*path, _EACH) not in leaves][:MAX_COLUMNS]
+    inner = [path for path in inner if (*path, _EACH) not in leaves]
     paths: list[_Path] = [(key,) for key in keys if key not in containers]
-    paths += sorted(inner, key=lambda path: path[1:] != (_EACH,))
+    paths += sorted(inner, key=lambda path: path[1:] != (_EACH,))[: MAX_COLUMNS - len(paths)]
 
     # DuckDB's names ignore case, so it reads one key of each set of twins. All stay among the
     # headings, which makes a wanted one ambiguous. As text, values are parsed like a CSV file's.

@@ -1,10 +1,9 @@
 """The ways that people write numbers and times, each as SQL from text to a DOUBLE or NULL."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from edgefed.tables.files import literal
+from edgefed.tables.layouts import literal
 
 # What logs and spreadsheets put in a cell that has no number or time.
 BLANKS = "('', '-', 'NA', 'N/A', 'n/a', '#N/A', 'NULL', 'null', 'None', 'NaN', 'nan')"
@@ -84,7 +83,7 @@ def _date(name: str, first: str, second: str, example: str) -> Spelling:
     # Formats are tried in turn for every cell, so those that fit an example go first.
     formats.sort(key=lambda each: not _fits(example.strip("[] ").replace(",", ""), each))
     cell = "trim(translate({}, '\u00a0\u202f,', '  '), '[] ')"
-    parsed = f"epoch(try_strptime({cell}, {_list(formats)}))"
+    parsed = f"epoch(try_strptime({cell}, [{', '.join(map(literal, formats))}]))"
     # Read as ISO, 01-08-95 would be a day of the year 1.
     return Spelling(
         name,
@@ -99,7 +98,3 @@ def _fits(text: str, strptime_format: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _list(texts: Sequence[str]) -> str:
-    return f"[{', '.join(map(literal, texts))}]"

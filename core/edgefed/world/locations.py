@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.base.errors import InputError
-from edgefed.tables.reader import Column, open_table
+from edgefed.tables.columns import Column
+from edgefed.tables.reader import open_table
 
 EARTH_RADIUS_M = 6_371_008.8
 

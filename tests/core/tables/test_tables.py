@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 
 from edgefed.base.errors import InputError
-from edgefed.tables.reader import Column, open_table
+from edgefed.tables.columns import Column
+from edgefed.tables.reader import open_table
 from edgefed.tables.writer import csv_text
 
 COLUMNS = [
-    Column("object", "text", ["url", "key"], required=True),
+    Column("object", "text", ("url", "key"), required=True),
     Column("time", "time"),
     Column("size", "whole"),
     Column("gain", "number"),

@@ -8,8 +8,8 @@ import numpy as np
 
 from edgefed.base.errors import InputError
 from edgefed.scenario.trace import Trace
-from edgefed.tables.files import File, literal, source_sql
-from edgefed.tables.layouts import Drop, Layout, check_width, numbered
+from edgefed.tables.files import File
+from edgefed.tables.layouts import Drop, Layout, literal, numbered, source_sql
 
 _SIGNATURES = {
     "apache": r'\S+ \S+ \S+ \[\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}\] "',
@@ -51,9 +51,8 @@ def _recognise(file: File) -> str:
         if re.match(signature, text):
             return name
     # oracleGeneral has no magic number, but each record points to a later one or to none.
-    ahead = np.frombuffer(file.head, _ORACLE_RECORD, len(file.head) // _ORACLE_RECORD.itemsize)[
-        "next"
-    ]
+    records = len(file.head) // _ORACLE_RECORD.itemsize
+    ahead = np.frombuffer(file.head, _ORACLE_RECORD, records)["next"]
     never = (ahead == -1) | (ahead == np.iinfo(np.int64).max)
     later = (ahead > np.arange(len(ahead))) & (ahead < 2**40)
     return "oraclegeneral" if len(ahead) and (never | later).all() else "table"
@@ -86,7 +85,7 @@ def _apache(file: File, trace: Trace) -> Layout:
     no_url = Drop("c3 IS NULL", "the request is not METHOD URL PROTOCOL")
     name = "an Apache or nginx log"
     drops = [_malformed(name, trace), no_url]
-    return LineLayout(file, name, _WEB_HEADINGS, _WEB_TYPES, scan, drops, None, _WEB_COLUMNS)
+    return LineLayout(file, name, _WEB_HEADINGS, _WEB_TYPES, scan, drops, _WEB_COLUMNS)
 
 
 def _squid(file: File, trace: Trace) -> Layout:
@@ -99,7 +98,7 @@ def _squid(file: File, trace: Trace) -> Layout:
     name, scan = "a Squid log", numbered(cells, parts, sound)
     no_url = Drop("c3 = '-' OR c3 LIKE 'error:%'", "the request names no URL")
     drops = [_malformed(name, trace), no_url]
-    return LineLayout(file, name, _WEB_HEADINGS, _WEB_TYPES, scan, drops, None, _WEB_COLUMNS)
+    return LineLayout(file, name, _WEB_HEADINGS, _WEB_TYPES, scan, drops, _WEB_COLUMNS)
 
 
 def _w3c(file: File, trace: Trace) -> Layout:
@@ -107,9 +106,9 @@ def _w3c(file: File, trace: Trace) -> Layout:
     directive = re.search(r"^#Fields:(.*)", file.text.replace("\r", "\n"), re.MULTILINE)
     if not (directive and (fields := directive[1].split())):
         raise InputError(f"{file.path} has no #Fields line, so it is not a W3C log.")
-    check_width(file.path, fields)
     cells = {name: _unless_dash(f"f[{i + 1}]") for i, name in enumerate(fields)}
     columns = {"client": "c-ip", "size": "sc-bytes", "object": "cs-uri"}
+    columns |= {"method": "cs-method", "status": "sc-status"}  # so that one filter suits any log
     if "date" in cells and "time" in cells:
         cells["time"] = f"{cells.pop('date')} || ' ' || {cells['time']}"
         columns["time"] = "time"
@@ -129,7 +128,7 @@ def _w3c(file: File, trace: Trace) -> Layout:
     fixed = {column: heading for column, heading in columns.items() if heading in cells}
     fixed["object"] = "cs-uri"
     drops = [_malformed(name, trace)]
-    return LineLayout(file, name, list(cells), ["VARCHAR"] * len(cells), scan, drops, None, fixed)
+    return LineLayout(file, name, list(cells), ["VARCHAR"] * len(cells), scan, drops, fixed)
 
 
 def _oracle_general(database: duckdb.DuckDBPyConnection, file: File) -> Layout:

@@ -48,7 +48,7 @@ def read_labels(table: Table, column: str, ordering: Future[Ordering]) -> Labels
     plain = f"nfc_normalize(if({column} LIKE '%.0', {plain}, {column}))"
     with table.database.cursor() as cursor:
         cursor.register("firsts", {"row": order[firsts], "code": np.arange(len(firsts))})
-        found = cursor.execute(
+        found = cursor.sql(
             f"SELECT code, {column} AS name, md5_number_lower({plain}) AS hash "
             "FROM cells JOIN firsts ON cells.rowid = firsts.row"
         ).fetchnumpy()

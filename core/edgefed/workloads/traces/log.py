@@ -10,8 +10,8 @@ import numpy as np
 from edgefed.base.errors import InputError
 from edgefed.scenario.limits import MAX_CYCLES, MAX_REQUESTS, MAX_SIZE_BITS
 from edgefed.scenario.trace import Trace
-from edgefed.tables.columns import fold
-from edgefed.tables.reader import Column, Table, open_table
+from edgefed.tables.columns import Column, fold
+from edgefed.tables.reader import Table, open_table
 from edgefed.workloads.traces.formats import LineLayout, named_layout
 from edgefed.workloads.traces.labels import Labels, families_of, read_labels
 from edgefed.workloads.traces.numbering import UNKNOWN
@@ -112,6 +112,7 @@ def read_log(trace: Trace) -> Log:
             columns["time"] += f", as {spelling}" + f" of {unit_s:g} s" * ("numbers" in spelling)
     if "family" not in labels and families.any():
         columns["family"] = "the first segment of the object's URL"
+    packing = table.layout.file.compression
     return Log(
         Path(trace.path),
         objects,
@@ -120,7 +121,7 @@ def read_log(trace: Trace) -> Log:
         families,
         time_s,
         sizes,
-        table.layout.description,
+        table.layout.format + (f", under {packing}" if packing else ""),
         columns,
         table.unused_headings,
         dropped,

@@ -16,6 +16,7 @@ _DATES_AS_NUMBERS = {
     (1970e4, 2100e4): ("years, months and days", 'time_format = "%Y%m%d"'),
     (1970e10, 2100e10): ("dates and times of day", 'time_format = "%Y%m%d%H%M%S"'),
 }
+_NEARBY_ROWS = 4096
 
 
 class Ordering(NamedTuple):
@@ -35,11 +36,12 @@ def order_requests(table: Table, repeats: np.ndarray | None) -> Ordering:
     if repeats is not None:
         times = times[order]
     unsorted_rows = int(np.count_nonzero(times[1:] < times[:-1]))
-    if unsorted_rows:
+    # The stable sort below is quick only if no row is far from its place, as in a server's log.
+    if (np.diff(times[::_NEARBY_ROWS]) < 0).any():
         rough = _rough_order(times)
         order, times = order[rough], times[rough]
     if unsorted_rows and (times[1:] < times[:-1]).any():
-        exact = np.argsort(times, kind="stable")  # quick, as little is left out of place
+        exact = np.argsort(times, kind="stable")
         order, times = order[exact], times[exact]
     return Ordering(order, times, unsorted_rows)
 
