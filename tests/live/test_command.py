@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -18,7 +19,7 @@ from edgefed import load_scenario
 from edgefed.runs.folder import RunFolder
 from edgefed.workloads.building import build_world
 from live_functions import digest
-from running import ENVIRONMENT, wait_for
+from running import ENVIRONMENT, SMALL, run_arguments, wait_for
 
 SCENARIO = """
 policy = "lru"
@@ -36,8 +37,8 @@ offload = true
 
 
 @contextmanager
-def serving(scenario: Path, out: Path, stop_with=signal.SIGINT):
-    command = ["edgefed", "live", str(scenario), "--out", str(out)]
+def serving(scenario: Path, out: Path, *options, stop_with=signal.SIGINT, within=(), saying=""):
+    command = [*within, "edgefed", "live", str(scenario), "--out", str(out), *options]
     (out / "live.json").unlink(missing_ok=True)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=ENVIRONMENT, **pipes) as launcher:
@@ -48,7 +49,7 @@ def serving(scenario: Path, out: Path, stop_with=signal.SIGINT):
         finally:
             launcher.send_signal(stop_with)
             output, _ = launcher.communicate()
-    assert launcher.returncode == 0 and "Ledger verified" in output, output
+    assert launcher.returncode == 0 and "Ledger verified" in output and saying in output, output
 
 
 class Clients(threading.Thread):
@@ -88,9 +89,7 @@ def test_it_serves_through_failures_pays_once_and_carries_on(tmp_path, edgefed):
             for member in ("node-2", "cloud", "ledger"):
                 clients.wait_for_purchases()
                 pid = json.loads((run.path / "processes.json").read_text())[member]
-                os.kill(
-                    pid, signal.SIGSTOP
-                )  # as if cut off: it answers nothing, and closes nothing
+                os.kill(pid, signal.SIGSTOP)  # as if cut off: it neither answers nor closes
                 time.sleep(1.5)
                 os.kill(pid, signal.SIGKILL)
             clients.wait_for_purchases()
@@ -111,7 +110,7 @@ def test_it_serves_through_failures_pays_once_and_carries_on(tmp_path, edgefed):
     log = tmp_path / "log.csv"
     log.write_text("node,url\n" + "0,/new a\n" * 10 + "0,/f/new%20a\n")
     genesis = run.genesis.read_bytes()
-    with serving(scenario, run.path, signal.SIGTERM):
+    with serving(scenario, run.path, stop_with=signal.SIGTERM):
         replayed = json.loads(edgefed("replay", log, "--to", run.path, "--json").stdout)
         refusal = edgefed("live", scenario, "--out", run.path, expect=2, env=ENVIRONMENT)
         assert "still running" in refusal.stderr
@@ -141,6 +140,57 @@ def test_the_example_serves_its_visitors_and_its_log_can_be_simulated(tmp_path, 
     assert dict(zip(world.object_names, world.catalogue.result_bits, strict=True)) == sizes
     for node in range(3):
         assert len(world.demands[node]["tasks"]) == sum(row["node"] == str(node) for row in rows)
+
+
+def test_a_model_trained_in_simulation_serves_until_its_policy_hangs(tmp_path, edgefed):
+    policy, trained, run = (
+        "live_policies:Learned",
+        tmp_path / "trained",
+        RunFolder(tmp_path / "run"),
+    )
+    settings = SMALL | {"policy": policy, "training.rounds": 3}
+    edgefed(*run_arguments(trained, settings, "--runtime=inline"), env=ENVIRONMENT)
+    (tmp_path / "app.toml").write_text(SCENARIO)
+    changes = [f"policy={policy}", f"live.model={trained / 'model.safetensors'}"]
+    changes += ["network.nodes=1", "training.rounds=0", "runtime.slot_deadline_s=2"]
+    options = [f"--set={change}" for change in changes]
+    hang = "Policy replaced (node 0): The policy Learned has not returned"
+    with serving(tmp_path / "app.toml", run.path, *options, saying=hang) as [url]:
+        # Any other weight than the trained one would make it raise.
+        wait_for(lambda: httpx.get(f"{url}/f/a", trust_env=False) and run.read_events(), "a hang")
+        assert httpx.get(f"{url}/f/b", trust_env=False).content == digest("/b")
+        time.sleep(0.5)
+    assert run.read_summary()["events"] == {"policy replaced": 1}
+
+    arguments = "live", tmp_path / "app.toml", "--out", tmp_path / "other", options[1]
+    assert "was trained for" in edgefed(*arguments, expect=2, env=ENVIRONMENT).stderr
+    assert not (tmp_path / "other").exists()
+
+
+def test_beyond_loopback_a_client_needs_the_token(tmp_path):
+    """The address exists only in a network namespace that this test makes."""
+    address, out, log = "192.0.2.1", tmp_path / "run", tmp_path / "log.csv"
+    set_up = f'ip link set lo up && ip address add {address}/32 dev lo && exec "$@"'
+    namespace = "unshare", "--map-root-user", "--net", "sh", "-c", set_up, "sh"
+    if not shutil.which("unshare") or subprocess.run([*namespace, "true"]).returncode:
+        pytest.skip("cannot make a network namespace with unshare and ip")
+
+    def statuses():
+        node = json.loads((out / "processes.json").read_text())["node-0"]
+        enter = "nsenter", f"--target={node}", "--user", "--net", "--preserve-credentials"
+        command = [*enter, "edgefed", "replay", log, "--to", out, "--json"]
+        return json.loads(subprocess.check_output(command))["statuses"]
+
+    (tmp_path / "app.toml").write_text(SCENARIO)
+    log.write_text("url\n/a\n/b\n")
+    options = f"--set=live.host={address}", "--set=network.nodes=1"
+    with serving(tmp_path / "app.toml", out, *options, within=namespace, saying="token") as [url]:
+        assert url.startswith(f"http://{address}:") and statuses() == {"200": 2}
+        addresses = json.loads((out / "live.json").read_text())
+        (out / "wrong.token").write_text("0" * 64)
+        for token_file in (None, "wrong.token"):
+            (out / "live.json").write_text(json.dumps(addresses | {"token_file": token_file}))
+            assert statuses() == {"401": 2}
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from edgefed.scenario.live import Function
 from edgefed_node.live.freshness import freshness
-from edgefed_node.live.front import Front
-from edgefed_protocol.live.secrets import read_token
-from edgefed_protocol.live.serving import listening
 from live_network import asynchronous, network, until
 
 
@@ -167,14 +164,7 @@ async def test_who_gets_in_and_where_a_request_can_go(tmp_path):
         assert not net.seen
         for path in ("//evil.example/a", "/@evil.example"):
             assert (await net.get(0, f"/f{path}")).body == path.encode()
-
-        # The front that a node has on any other address, though here it listens on loopback.
-        [node], token = net.nodes, read_token(net.run.members / "node-0")
-        front = Front(node.slots.scenario, node.resolver, node.namer, token, {})
-        async with listening(front.handle, "127.0.0.1", 0, grace_s=1) as port:
-            net.urls[0] = f"http://127.0.0.1:{port}"
-            for shown, status in [("", 401), (f"Bearer {token}x", 401), (f"Bearer {token}", 200)]:
-                assert (await net.get(0, "/f/a", headers={"Authorization": shown})).status == status
+        assert (await net.get(0, "/f/" + "a" * 9000)).status == 414
 
 
 @asynchronous

@@ -1,7 +1,11 @@
 """The policy's side of a live node: the cache obeys it, memory is bounded, and nodes federate."""
 
+import asyncio
+import json
 import math
 import random
+import re
+import threading
 from typing import ClassVar
 
 import numpy as np
@@ -50,6 +54,50 @@ async def test_the_policy_decides_on_measured_sizes(tmp_path):
             "hit",
             "computed",
         ]
+
+
+class Fails(Policy):
+    """Keeps nothing, and fails in the way that is named once it has seen a request."""
+
+    how, released, spins = "", threading.Event(), 0
+
+    def act(self, view):
+        if len(view.key) and self.how == "raises":
+            raise ValueError("no luck")
+        if len(view.key) and self.how == "waits":
+            self.released.wait()
+        while len(view.key) and self.how == "spins":
+            Fails.spins += 1
+        return Action(np.full(len(view.key) + (self.how == "miscounts"), -np.inf))
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ("raises", r"Fails failed in test_slots.py, line \d+ .* no luck"),
+        ("miscounts", "scores"),
+        ("waits", r"Fails has not returned for 1 s, and stands at test_slots.py, line \d+"),
+        ("spins", r"Fails has not returned for 1 s, and stands at test_slots.py, line \d+"),
+    ],
+)
+@asynchronous
+async def test_a_policy_that_fails_is_replaced_and_serving_goes_on(tmp_path, how, cause):
+    Fails.how, Fails.released = how, threading.Event()
+    settings = {"policy": f"{__name__}:Fails", "runtime.slot_deadline_s": 1}
+    async with network(tmp_path, settings=settings) as net:
+        while not net.events():
+            assert (await net.get(0, "/f/a")).body == b"/a"
+        [event] = net.run.read_events()
+        assert event["event"] == "policy replaced" and re.search(cause, event["cause"])
+        assert re.search(cause, json.loads((await net.get(0, "/-/health")).body)["policy_fault"])
+
+        await net.get(0, "/f/b")
+        [node] = net.nodes
+        await until(lambda: node.resolver.cache.kept[node.resolver.table.places[net.task("/b")]])
+        spins = Fails.spins
+        await asyncio.sleep(0.05)
+        assert Fails.spins == spins
+    Fails.released.set()
 
 
 class Counts(Policy):
@@ -127,7 +175,7 @@ async def test_nodes_federate_while_they_serve_and_the_model_outlives_a_restart(
                 await net.slots_pass()
                 if net.run.model.exists():
                     assert load_model(net.run.model)[0]["weight"] >= weights[-1]
-            policies = [node.judge.host.policy for node in net.nodes]
+            policies = [node.policy.judge.host.policy for node in net.nodes]
             await until(lambda own=policies: own[0].weight == own[1].weight > weights[-1])
         weights.append(float(load_model(net.run.model)[0]["weight"][0]))
 

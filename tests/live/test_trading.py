@@ -89,11 +89,10 @@ async def test_a_seller_refuses_what_its_function_does_not_allow(tmp_path):
         make_keys(tmp_path / "other", 2)
         for folder, status in [(net.run.members / "cloud", 403), (tmp_path / "other/node-1", None)]:
             stranger = Links(load_keys(folder), 0)
-            stranger.session.connector._ssl.check_hostname = False
-            stranger.session.connector._ssl.verify_mode = ssl.CERT_NONE
+            stranger.tls.check_hostname, stranger.tls.verify_mode = False, ssl.CERT_NONE
             with pytest.raises(LinkError) as refusal:
                 await stranger.ask(seller, ORDER_PATH, encode(held), 1000)
-            await stranger.session.close()
+            stranger.close()
             assert refusal.value.status == status
         assert len(net.seen) == 1
 

@@ -2,13 +2,15 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from edgefed_protocol.live.calls import Headers
+from edgefed_protocol.live.http_server import header_lines
 
 HEADER_ROOM_BYTES = 2**16  # what a message may hold beside a body or a result
 _RETRY_AFTER_S = 1
+_UNKNOWN_TYPE = "Content-Type", "application/octet-stream"  # or a browser might guess HTML
 
 
 @dataclass(slots=True, eq=False)
@@ -23,6 +25,15 @@ class Answer:
     # Made when it is first sold, and passed on unchanged by every node that sells it again:
     result_hash: bytes = b""
     provenance: bytes = b""  # the origin's signature
+    size_bytes: int = field(init=False)
+    header_lines: bytes = field(init=False)  # as they are sent to every client
+
+    def __post_init__(self) -> None:
+        headers = self.headers
+        self.size_bytes = len(self.body) + sum(len(name) + len(value) for name, value in headers)
+        if self.body and "content-type" not in [name.lower() for name, _ in headers]:
+            headers = [*headers, _UNKNOWN_TYPE]
+        self.header_lines = header_lines(headers)
 
     @property
     def reusable(self) -> bool:
@@ -32,10 +43,6 @@ class Answer:
     @property
     def lives_forever(self) -> bool:
         return self.expires_s == math.inf
-
-    @property
-    def size_bytes(self) -> int:
-        return len(self.body) + sum(len(name) + len(value) for name, value in self.headers)
 
     @property
     def size_bits(self) -> int:

@@ -1,26 +1,23 @@
 """The clients' port: who gets in, the limits on a request, and the answer's headers."""
 
-import asyncio
 import hmac
 import ipaddress
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from aiohttp import web
 
 from edgefed.market.messages import OUTCOME_NAMES
 from edgefed.scenario import Scenario
 from edgefed_node.live.answers import Answer, NoAnswerError, overloaded
+from edgefed_node.live.cache import Held
 from edgefed_node.live.resolver import Resolver
 from edgefed_node.live.tasks import TaskNamer, body_too_large, check_call
 from edgefed_protocol.live.calls import Call
-from edgefed_protocol.live.serving import read_at_most
-
-_HIT = "edgefed; hit"
-_MISS = "edgefed; fwd=miss"
+from edgefed_protocol.live.http_server import Request, Response, text_response
 
 
 class Front:
@@ -30,90 +27,106 @@ class Front:
         resolver: Resolver,
         namer: TaskNamer,
         token: str | None,  # None on loopback
-        pages: Mapping[str, Callable[[], web.Response]],  # the node's own, by path
+        pages: Mapping[str, Callable[[], Response]],  # the node's own, by path
     ) -> None:
         self._functions, self._max_requests = scenario.functions, scenario.live.max_requests
         self._resolver, self._namer, self._token, self._pages = resolver, namer, token, pages
         self._cache, self._table, self._totals = resolver.cache, resolver.table, resolver.totals
         self._waiting = 0
 
-    async def handle(self, request: web.BaseRequest) -> web.Response:
+    def handle(self, request: Request) -> Response | Coroutine[Any, Any, Response]:
         started_s = time.monotonic()
         try:
             self._admit(request)
-            if page := self._pages.get(request.raw_path):
+            if page := self._pages.get(request.target):
                 return page()
             call = self._read_head(request)
-            if request.body_exists:
-                call = await self._with_body(call, request)
-            task = self._namer.task(call)
-            if held := self._cache.get(task):
-                self._table.note_hit(call, held)
-                took_s = time.monotonic() - started_s
-                self._totals.count("hit", took_s, held.answer.compute_s)
-                return _response(held.answer, _HIT)
-            return await self._miss(call, task, started_s)
         except NoAnswerError as error:
-            ending = "failed" if error.status in (502, 504) else "refused"
-            self._totals.count(ending, time.monotonic() - started_s)
-            headers = [*error.headers, ("Cache-Control", "no-store")]
-            return web.Response(status=error.status, text=f"{error}\n", headers=headers)
+            return self._no_answer(error, started_s)
+        if request.has_body:
+            return self._handle_body(call, request, started_s)
+        return self._answer(call, started_s)
 
-    def _admit(self, request: web.BaseRequest) -> None:
+    def _admit(self, request: Request) -> None:
         if self._token is None:
             # A web page can point its own name at loopback, but the browser then says so.
-            if not _names_loopback(request.headers.get("Host", "")):
+            if not _names_loopback(request.header(b"host")):
                 raise NoAnswerError(403, "Address this node as localhost or 127.0.0.1.")
             return
-        scheme, _, shown = request.headers.get("Authorization", "").partition(" ")
-        matches = hmac.compare_digest(shown.encode(errors="replace"), self._token.encode())
+        scheme, _, shown = request.header(b"authorization").partition(" ")
+        matches = hmac.compare_digest(shown.encode(), self._token.encode())
         if scheme.lower() != "bearer" or not matches:
             cause = "Send the network's token, as Authorization: Bearer TOKEN."
             raise NoAnswerError(401, cause, [("WWW-Authenticate", "Bearer")])
 
-    def _read_head(self, request: web.BaseRequest) -> Call:
-        path, mark, query = request.raw_path.partition("?")
+    def _read_head(self, request: Request) -> Call:
+        path, mark, query = request.target.partition("?")
         name, _, rest = path[1:].partition("/")
         name = name.lower().replace("-", "_")  # as a scenario's keys are read
         if name not in self._functions:
             raise NoAnswerError(404, f"The functions are: {', '.join(self._functions)}.")
-        method, header = "GET" if request.method == "HEAD" else request.method, request.headers.get
+        method, header = "GET" if request.method == "HEAD" else request.method, request.header
         target = f"/{rest}{mark}{query}"
-        return Call(name, method, target, header("Content-Type", ""), header("Accept", ""))
+        return Call(name, method, target, header(b"content-type"), header(b"accept"))
 
-    async def _with_body(self, call: Call, request: web.BaseRequest) -> Call:
+    async def _handle_body(self, call: Call, request: Request, started_s: float) -> Response:
+        try:
+            call = msgspec.structs.replace(call, body=await self._read_body(call, request))
+        except NoAnswerError as error:
+            return self._no_answer(error, started_s)
+        response = self._answer(call, started_s)
+        return response if isinstance(response, Response) else await response
+
+    async def _read_body(self, call: Call, request: Request) -> bytes:
         function = self._functions[call.function]
         check_call(call, function)
-        if (request.content_length or 0) > function.max_body_bytes:
-            raise body_too_large(function)
         self._take_a_turn()
         try:
-            if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-                request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            async with asyncio.timeout(function.timeout_s):
-                body = await read_at_most(request.content, function.max_body_bytes)
+            body = await request.read(function.max_body_bytes, function.timeout_s)
         except TimeoutError:
             raise NoAnswerError(408, "The body took longer than timeout_s to arrive.") from None
-        except (ConnectionError, web.RequestPayloadError):
+        except ConnectionError:
             raise NoAnswerError(400, "The body is broken.") from None
         finally:
             self._waiting -= 1
         if body is None:
             raise body_too_large(function)
-        return msgspec.structs.replace(call, body=body)
+        return body
 
-    async def _miss(self, call: Call, task: bytes, started_s: float) -> web.Response:
-        check_call(call, self._functions[call.function])  # a hit passed this when it was a miss
-        self._take_a_turn()
+    def _answer(self, call: Call, started_s: float) -> Response | Coroutine[Any, Any, Response]:
+        task = self._namer.task(call)
+        if held := self._cache.get(task):
+            return self._hit(call, held, started_s)
+        return self._miss(call, task, started_s)
+
+    def _hit(self, call: Call, held: Held, started_s: float) -> Response:
+        self._table.note_hit(call, held)
+        self._totals.count("hit", time.monotonic() - started_s, held.answer.compute_s)
+        return _response(held.answer, "hit")
+
+    async def _miss(self, call: Call, task: bytes, started_s: float) -> Response:
+        if held := self._cache.get(task):  # it came while this coroutine waited to start
+            return self._hit(call, held, started_s)
         try:
-            answer, outcome, _, collapsed = await self._resolver.resolve(call, task)
-        finally:
-            self._waiting -= 1
+            check_call(call, self._functions[call.function])  # a hit passed this as a miss
+            self._take_a_turn()
+            try:
+                answer, outcome, _, collapsed = await self._resolver.resolve(call, task)
+            finally:
+                self._waiting -= 1
+        except NoAnswerError as error:
+            return self._no_answer(error, started_s)
         how = OUTCOME_NAMES[outcome]
         ending = "failed" if answer.status >= 500 else how
         self._totals.count(ending, time.monotonic() - started_s, answer.compute_s)
         self._totals.collapsed += collapsed
-        return _response(answer, f"{_MISS}; collapsed" if collapsed else f"{_MISS}; detail={how}")
+        return _response(answer, "fwd=miss; collapsed" if collapsed else f"fwd=miss; detail={how}")
+
+    def _no_answer(self, error: NoAnswerError, started_s: float) -> Response:
+        ending = "failed" if error.status in (502, 504) else "refused"
+        self._totals.count(ending, time.monotonic() - started_s)
+        headers = [*error.headers, ("Cache-Control", "no-store")]
+        return text_response(error.status, str(error), headers)
 
     def _take_a_turn(self) -> None:
         if self._waiting >= self._max_requests:
@@ -136,8 +149,8 @@ def _names_loopback(host_header: str) -> bool:
         return False
 
 
-def _response(answer: Answer, cache_status: str) -> web.Response:
-    headers = [*answer.headers, ("Cache-Status", cache_status)]
+def _response(answer: Answer, cache_status: str) -> Response:
+    own_lines = f"Cache-Status: edgefed; {cache_status}\r\n"
     if age_s := int(time.monotonic() - answer.born_s):
-        headers.append(("Age", str(age_s)))
-    return web.Response(status=answer.status, body=answer.body, headers=headers)
+        own_lines += f"Age: {age_s}\r\n"
+    return Response(answer.status, answer.header_lines + own_lines.encode(), answer.body)

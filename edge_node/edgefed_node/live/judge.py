@@ -32,6 +32,11 @@ class Slot(NamedTuple):
     round_trip_s: float
 
 
+class Verdict(NamedTuple):
+    keep: np.ndarray  # bool, for each of the view's rows
+    trained: Trained | None  # this node's update, if the cloud has ended a round
+
+
 class Judge:
     """`hear` is called on the event loop, and `decide` on a thread, one slot at a time."""
 
@@ -68,8 +73,7 @@ class Judge:
     def hear(self, message: Model | RoundEnds) -> None:
         self._inbox.append(message)
 
-    def decide(self, slot: Slot) -> tuple[np.ndarray, Trained | None]:
-        """Which rows to keep, and this node's update if the cloud has ended a round."""
+    def decide(self, slot: Slot) -> Verdict:
         view, trained = slot.view, self._read_inbox(slot.view.slot)
         if len(slot.freed):
             self._measured[:, slot.freed] = 1
@@ -85,7 +89,7 @@ class Judge:
         self._reward += float(result.reward[0])
         self._samples += int(np.count_nonzero(view.requests))
         self.host.observe(result)
-        return keep, trained
+        return Verdict(keep, trained)
 
     def _read_inbox(self, slot_number: int) -> Trained | None:
         trained = None
@@ -95,7 +99,9 @@ class Judge:
                 self.host.end_round()
                 weights = safetensors.numpy.save(self.host.weights())
                 contribution = self._reward / max(self._samples, 1)  # Eqs. 28 and 29
-                trained = Trained(message.number, weights, contribution, self._samples)
+                # The cloud passes over an update with no samples, such as a stand-in's.
+                samples = self._samples if self.host.policy.learns else 0
+                trained = Trained(message.number, weights, contribution, samples)
             else:
                 # Live rounds never end, so a learner's schedule stays at its last step.
                 number = min(message.number, self._last_round)
@@ -105,12 +111,10 @@ class Judge:
         return trained
 
     def _measure(self, slot: Slot) -> None:
-        asked = slot.view.requests > 0
-        sizes = Catalogue(*(column[asked] for column in slot.sizes))
-        no_interest = np.zeros(len(sizes.cycles), np.int64)
+        sizes, no_interest = slot.sizes, np.zeros_like(slot.view.task)
         # As with `costs.round_trip_s` in a simulation, but measured.
         round_trip_micro = round(MICRO * self._costs.time_weight * slot.round_trip_s)
-        self._measured[:, slot.view.task[asked]] = (
+        self._measured[:, slot.view.task] = (
             *sizes,
             self._contract.share_price(sizes.result_bits, no_interest) + round_trip_micro,
             self._contract.compute_price(sizes.cycles, no_interest),

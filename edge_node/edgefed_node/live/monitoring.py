@@ -1,19 +1,21 @@
 """A node's own pages, for health checks and for Prometheus."""
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
-from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from edgefed.contracts import MICRO
 from edgefed_node.live.directory import Directory
+from edgefed_node.live.policy_thread import PolicyThread
 from edgefed_node.live.resolver import Resolver
 from edgefed_node.live.uplink import Uplink
 from edgefed_node.payments import Payments
 from edgefed_protocol.live import HEALTH_PATH, METRICS_PATH
+from edgefed_protocol.live.http_server import Response, header_lines
 from edgefed_protocol.live.totals import LATENCY_BOUNDS_S
 
 _BUCKET_STEP = 4  # one bucket to each doubling is enough for a dashboard
@@ -26,26 +28,26 @@ class Monitor:
     directory: Directory
     uplink: Uplink
     payments: Payments
+    policy: PolicyThread
 
     @property
-    def pages(self) -> dict[str, Callable[[], web.Response]]:
+    def pages(self) -> dict[str, Callable[[], Response]]:
         return {HEALTH_PATH: self._health, METRICS_PATH: self._metrics}
 
-    def _health(self) -> web.Response:
+    def _health(self) -> Response:
         """Always 200, since a node serves its clients with no cloud and no neighbours."""
         neighbours = self.directory.neighbours
-        return web.json_response(
-            {
-                "node": self.node,
-                "cloud_connected": self.uplink.is_connected,
-                "silent_neighbours": [n for n, each in neighbours.items() if not each.is_reporting],
-                "cut_off": sorted(self.payments.cut_off),
-            }
-        )
+        health = {
+            "node": self.node,
+            "cloud_connected": self.uplink.is_connected,
+            "silent_neighbours": [n for n, each in neighbours.items() if not each.is_reporting],
+            "cut_off": sorted(self.payments.cut_off),
+            "policy_fault": self.policy.fault,
+        }
+        return _page("application/json", json.dumps(health).encode())
 
-    def _metrics(self) -> web.Response:
-        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=generate_latest(self), headers=headers)
+    def _metrics(self) -> Response:
+        return _page(CONTENT_TYPE_PLAIN_0_0_4, generate_latest(self))
 
     def collect(self) -> Iterator[Metric]:
         totals, cache, payments = self.resolver.totals, self.resolver.cache, self.payments
@@ -84,5 +86,10 @@ class Monitor:
             ("unpaid_credits", "Delivered, and not signed for", unpaid_micro / MICRO),
             ("cut_off_nodes", "Those whose results are not taken", len(payments.cut_off)),
             ("cloud_connected", "1 while its stream is open", self.uplink.is_connected),
+            ("policy_replaced", "1 once it has raised or hung", self.policy.fault is not None),
         ]:
             yield GaugeMetricFamily(f"edgefed_{name}", meaning, value)
+
+
+def _page(content_type: str, body: bytes) -> Response:
+    return Response(200, header_lines([("Content-Type", content_type)]), body)

@@ -16,9 +16,9 @@ from edgefed_node.live.cache import Cache
 from edgefed_node.live.checks import SpotChecks
 from edgefed_node.live.directory import Directory
 from edgefed_node.live.front import Front, is_loopback
-from edgefed_node.live.judge import Judge
 from edgefed_node.live.links import Links
 from edgefed_node.live.monitoring import Monitor
+from edgefed_node.live.policy_thread import PolicyThread
 from edgefed_node.live.quotes import Quoter
 from edgefed_node.live.request_log import RequestLog
 from edgefed_node.live.resolver import Resolver
@@ -35,9 +35,10 @@ from edgefed_node.payments import Payments
 from edgefed_protocol.identity.keys import node_index
 from edgefed_protocol.identity.member import Member
 from edgefed_protocol.live import REQUEST_LOG_FILE
+from edgefed_protocol.live.http_server import serving_http
 from edgefed_protocol.live.messages import Gone, News, ReportEverything, Standing, ToNode
 from edgefed_protocol.live.secrets import read_task_key, read_token
-from edgefed_protocol.live.serving import in_background, listening
+from edgefed_protocol.live.serving import in_background
 from edgefed_protocol.live.tls import server_context
 from edgefed_protocol.log.genesis import load_live_genesis
 
@@ -73,13 +74,11 @@ class LiveNode:
             allowance_micro=round(live.allowance * MICRO),
             refill_s=live.allowance_refill_s,
         )
-        cloud_url, neighbours = (
-            URL(f"https://{member.cloud_address}"),
-            world.topology.neighbours[node],
-        )
+        cloud_url = URL(f"https://{member.cloud_address}")
+        neighbours = world.topology.neighbours[node]
         self.directory = directory = Directory(neighbours[neighbours != NOBODY].tolist(), live)
         self.links = links = Links(member.keys, live.link_delay_s)
-        self.uplink = Uplink(links, cloud_url, live.link_delay_s)
+        self.uplink = Uplink(links.tls, cloud_url, live.link_delay_s)
         self.settlement = Settlement(node, payments, links, directory, cloud_url, run)
 
         self.namer = namer = TaskNamer(read_task_key(member.folder), scenario.functions)
@@ -97,9 +96,9 @@ class LiveNode:
             totals,
         )
         self.seller = Seller(scenario, node, cpu_hz, resolver, payments, namer)
-        self.judge = Judge(world, node)
+        self.policy = PolicyThread(world, node, run)
         self.slots = Slots(
-            scenario, node, resolver, directory, self.seller, self.judge, self.uplink
+            scenario, node, resolver, directory, self.seller, self.policy, self.uplink
         )
 
     @asynccontextmanager
@@ -107,17 +106,20 @@ class LiveNode:
         """Yields the clients' port. Leaving answers the requests in hand, and then settles."""
         member, resolver, scenario = self._member, self.resolver, self._scenario
         token = None if is_loopback(ports.client_host) else read_token(member.folder)
-        monitor = Monitor(self.index, resolver, self.directory, self.uplink, self.payments)
+        monitor = Monitor(
+            self.index, resolver, self.directory, self.uplink, self.payments, self.policy
+        )
         front = Front(scenario, resolver, self.namer, token, monitor.pages)
         async with AsyncExitStack() as stack:  # which stops all these in reverse order
-            stack.push_async_callback(self.links.session.close)
+            stack.callback(self.links.close)
+            stack.callback(self.policy.close)
             stack.push_async_callback(self.payments.close)
             for runner in resolver.runners.values():
                 stack.push_async_callback(runner.backend.close)
                 await runner.backend.open()
             peers = ports.peer_host, ports.peer_port, server_context(member.keys)
             peer_port = await stack.enter_async_context(
-                listening(self.seller.handle, *peers, grace_s=1)
+                serving_http(self.seller.handle, *peers, grace_s=1)
             )
             async with in_background(
                 self.uplink.run(self._hear),
@@ -128,7 +130,7 @@ class LiveNode:
                 self._keep_posting_standing(),
             ):
                 clients = ports.client_host, ports.client_port
-                async with listening(front.handle, *clients, grace_s=_drain_s(scenario)) as port:
+                async with serving_http(front.handle, *clients, grace_s=_drain_s(scenario)) as port:
                     yield port
                 self.seller.is_open = False
                 await self.settlement.finish(SETTLE_S)
@@ -144,7 +146,7 @@ class LiveNode:
         elif isinstance(message, ReportEverything):
             self.slots.report_everything = True
         else:
-            self.judge.hear(message)
+            self.policy.judge.hear(message)
 
     async def _keep_posting_standing(self) -> None:
         while True:

@@ -1,11 +1,9 @@
 """The neighbours' port: selling results, and countersigning the statements of those sales."""
 
-import asyncio
 import time
 from http import HTTPStatus
 
 import msgspec
-from aiohttp import web
 
 from edgefed.market.messages import JOINED, OFFLOADED, SHARED
 from edgefed.scenario import Scenario
@@ -13,8 +11,8 @@ from edgefed_node.live.answers import HEADER_ROOM_BYTES, Answer, NoAnswerError, 
 from edgefed_node.live.resolver import Resolver
 from edgefed_node.live.tasks import TaskNamer, check_call
 from edgefed_node.payments import MAX_MESSAGE_BYTES, Payments, Refused
+from edgefed_protocol.live.http_server import Request, Response, text_response
 from edgefed_protocol.live.messages import ORDER_PATH, STATEMENT_PATH, Delivery, Order, encode
-from edgefed_protocol.live.serving import read_at_most
 from edgefed_protocol.live.tls import calling_node
 
 _decode_order = msgspec.msgpack.Decoder(Order).decode
@@ -40,25 +38,26 @@ class Seller:
         self.is_open = node not in scenario.market.refusing
         self.interest: dict[bytes, int] = {}  # the contract's q for each task, in the last slot
 
-    async def handle(self, request: web.BaseRequest) -> web.Response:
-        buyer = calling_node(request)
-        if buyer is None or request.raw_path not in (ORDER_PATH, STATEMENT_PATH):
-            return web.Response(status=HTTPStatus.FORBIDDEN)
+    async def handle(self, request: Request) -> Response:
+        buyer = calling_node(request.transport)
+        if buyer is None or request.target not in (ORDER_PATH, STATEMENT_PATH):
+            return Response(HTTPStatus.FORBIDDEN)
         self._orders += 1
         try:
             if self._orders > self._max_orders:
                 raise overloaded("Too many orders are waiting.")
-            async with asyncio.timeout(_READ_S):
-                message = await read_at_most(request.content, self._max_bytes) or b""
-            if request.raw_path == STATEMENT_PATH:
-                return web.Response(body=await self._payments.countersign(buyer, message))
-            return web.Response(body=encode(await self._fill(buyer, _decode_order(message))))
+            message = await request.read(self._max_bytes, _READ_S) or b""
+            if request.target == STATEMENT_PATH:
+                reply = await self._payments.countersign(buyer, message)
+            else:
+                reply = encode(await self._fill(buyer, _decode_order(message)))
+            return Response(HTTPStatus.OK, body=reply)
         except NoAnswerError as error:
-            return web.Response(status=error.status, text=str(error))
+            return text_response(error.status, str(error))
         except Refused as error:
-            return web.Response(status=HTTPStatus.PAYMENT_REQUIRED, text=str(error))
+            return text_response(HTTPStatus.PAYMENT_REQUIRED, str(error))
         except (msgspec.DecodeError, TimeoutError, ConnectionError):
-            return web.Response(status=HTTPStatus.BAD_REQUEST)
+            return Response(HTTPStatus.BAD_REQUEST)
         finally:
             self._orders -= 1
 

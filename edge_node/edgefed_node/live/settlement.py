@@ -47,12 +47,13 @@ class Settlement:
                 await asyncio.sleep(slot_s)
 
     async def hand_in_statements(self) -> None:
-        url = self._cloud_url.with_path(HAND_IN_PATH)
         while True:
             request = await self._payments.hand_in()
             try:
                 async with asyncio.timeout(_CALL_S):
-                    reply = await self._links.post(CLOUD, url, request, MAX_MESSAGE_BYTES)
+                    reply = await self._links.post(
+                        CLOUD, self._cloud_url, HAND_IN_PATH, request, MAX_MESSAGE_BYTES
+                    )
                 await self._payments.confirm(reply)
             except (LinkError, TimeoutError):
                 pass

@@ -17,7 +17,8 @@ from edgefed.policies.interface import Nearby, View
 from edgefed.scenario import Scenario
 from edgefed.world.catalogue import Catalogue
 from edgefed_node.live.directory import Directory
-from edgefed_node.live.judge import Judge, Slot
+from edgefed_node.live.judge import Slot
+from edgefed_node.live.policy_thread import PolicyThread
 from edgefed_node.live.resolver import Resolver
 from edgefed_node.live.seller import Seller
 from edgefed_node.live.table import Requests
@@ -32,7 +33,7 @@ class Slots:
     resolver: Resolver
     directory: Directory
     seller: Seller
-    judge: Judge
+    policy: PolicyThread
     uplink: Uplink
     report_everything: bool = True  # in the next report, in place of the changes
 
@@ -48,8 +49,7 @@ class Slots:
             await asyncio.sleep(slot_s / 10 + (turn_s - time.time() - slot_s / 10) % slot_s)
             requests = self._table.take_slot()
             slot = self._describe(number, requests)
-            # On a thread, so that requests are answered however long the policy takes.
-            keep, trained = await asyncio.to_thread(self.judge.decide, slot)
+            keep, trained = await self.policy.decide(slot)
             self._cache.obey(slot.view.task, keep)
             self.uplink.send(self._report(slot.view, requests, peer_port))
             if trained:

@@ -10,6 +10,7 @@ from edgefed.scenario.live import Function
 from edgefed_node.live.answers import NoAnswerError
 from edgefed_protocol.live.calls import Call, Headers
 
+_MAX_FIELD_BYTES = 8192
 _TARGET = re.compile(r'/[!"$-~]*')  # visible ASCII but for "#"
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _PARENT_SEGMENT = re.compile(r"[/\\]\.\.([/\\;]|$)")
@@ -27,7 +28,7 @@ class TaskNamer:
         # HTTP allows no line break in any of these fields, so no two calls give the same text.
         text = f"{call.method}\n{call.target}\n{call.content_type}\n{call.accept}\n"
         digest = self._begun[call.function].copy()
-        digest.update(text.encode(errors="surrogateescape") + call.body)
+        digest.update(text.encode() + call.body)
         return digest.digest()
 
     def family(self, call: Call) -> bytes:
@@ -48,6 +49,10 @@ def check_call(call: Call, function: Function) -> None:
         allowed = "GET, HEAD, POST" if function.pure else "GET, HEAD"
         cause = f"This function takes {allowed}. Only a pure function takes POST."
         raise NoAnswerError(405, cause, [("Allow", allowed)])
+    if len(call.target) > _MAX_FIELD_BYTES:
+        raise NoAnswerError(414, f"The path and query are over {_MAX_FIELD_BYTES:,} bytes.")
+    if len(call.content_type) + len(call.accept) > _MAX_FIELD_BYTES:
+        raise NoAnswerError(431, f"Content-Type and Accept are over {_MAX_FIELD_BYTES:,} bytes.")
     if not _TARGET.fullmatch(call.target):
         raise NoAnswerError(400, "Percent-encode the path and the query.")
     if _PARENT_SEGMENT.search(call.path):

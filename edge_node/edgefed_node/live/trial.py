@@ -23,11 +23,15 @@ from edgefed_node.live.judge import Judge, Slot
 from edgefed_node.live.quotes import MOST_CALLS_PAID
 from edgefed_node.live.table import Miss
 from edgefed_node.live.workers import check_loads
+from edgefed_protocol.live.messages import RoundEnds
+
+_WARM_UP_SLOTS = 6  # enough for the built-in learners to take a gradient step
 
 
 def try_out(world: World) -> None:
     scenario = world.scenario
-    for name in {policy_of(scenario, node) for node in range(world.nodes)}:
+    a_node_with = {policy_of(scenario, node): node for node in range(world.nodes)}
+    for name in a_node_with:
         if load_policy(name).centralised:
             raise InputError(
                 f"The policy '{name}' needs all nodes in one process, so it cannot serve. "
@@ -37,7 +41,8 @@ def try_out(world: World) -> None:
         _check_prices(world, function)
         if function.python:
             asyncio.run(check_loads(function))
-    warm_up(world, 0)
+    for node in a_node_with.values():
+        warm_up(world, node)
     Aggregator(scenario, first_model(world))
 
 
@@ -50,13 +55,20 @@ def _check_prices(world: World, function: Function) -> None:
 
 
 def warm_up(world: World, node: int) -> None:
-    """Play one slot with a throwaway policy, so that no request waits for the compiler."""
-    one, none = np.zeros(1, np.int64), np.zeros(0, np.int64)
-    unseen = np.zeros(world.scenario.live.places, np.int64)
-    view = observe(0, np.array([0, 1]), one, none, unseen, unseen)
-    misses, nearby = {0: Miss(COMPUTED, 0.1, 0, "")}, Nearby(*[none] * 5)
-    slot = Slot(view, Catalogue(*[one + 1000] * 3), misses, nearby, none, 0.0)
-    Judge(world, node, may_train=False).decide(slot)
+    """Play a round with a throwaway policy, so that all its code is loaded before any request.
+
+    Loading holds up the event loop. A call that is timed meanwhile would look costly for as long
+    as its result is kept.
+    """
+    judge, tasks, none = Judge(world, node), np.arange(2), np.zeros(0, np.int64)
+    unseen, kept = np.zeros(world.scenario.live.places, np.int64), none
+    misses = dict.fromkeys(tasks.tolist(), Miss(COMPUTED, 0.1, 0, ""))
+    sizes, nearby = Catalogue(*[tasks + 1000] * 3), Nearby(*[none] * 5)
+    for number in range(_WARM_UP_SLOTS):
+        if number == _WARM_UP_SLOTS - 1:
+            judge.hear(RoundEnds(1))
+        view = observe(number, np.array([0, len(tasks)]), tasks, kept, unseen, unseen)
+        kept = tasks[judge.decide(Slot(view, sizes, misses, nearby, none, 0.0)).keep]
 
 
 def first_model(world: World) -> Arrays:

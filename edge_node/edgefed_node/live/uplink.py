@@ -1,6 +1,7 @@
 """A node's stream to the cloud. It reconnects for ever, and nothing waits for it."""
 
 import asyncio
+import ssl
 import sys
 from collections.abc import Callable
 
@@ -8,7 +9,6 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from edgefed_node.live.links import Links
 from edgefed_protocol.identity.keys import CLOUD
 from edgefed_protocol.live.messages import (
     HEARTBEAT_S,
@@ -25,8 +25,8 @@ _RECONNECT_S = 0.25
 
 
 class Uplink:
-    def __init__(self, links: Links, cloud_url: URL, link_delay_s: float) -> None:
-        self._links, self._url, self._link_delay_s = links, cloud_url, link_delay_s
+    def __init__(self, tls: ssl.SSLContext, cloud_url: URL, link_delay_s: float) -> None:
+        self._tls, self._url, self._link_delay_s = tls, cloud_url, link_delay_s
         self._stream: Stream | None = None
 
     @property
@@ -46,18 +46,23 @@ class Uplink:
         last_fault = ""
         while True:
             try:
-                await self._listen(on_message)
+                async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
+                    await self._listen(session, on_message)
             except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-                if last_fault != (last_fault := f"No stream to the cloud: {error!r}"):
-                    print(last_fault, file=sys.stderr, flush=True)
+                if (fault := f"No stream to the cloud: {error!r}") != last_fault:
+                    print(fault, file=sys.stderr, flush=True)
+                last_fault = fault
             finally:
                 self._stream = None
             await asyncio.sleep(_RECONNECT_S)
 
-    async def _listen(self, on_message: Callable[[ToNode], None]) -> None:
+    async def _listen(
+        self, session: aiohttp.ClientSession, on_message: Callable[[ToNode], None]
+    ) -> None:
         async with asyncio.timeout(HEARTBEAT_S):
-            socket = await self._links.session.ws_connect(
+            socket = await session.ws_connect(
                 self._url.with_path(STREAM_PATH),
+                ssl=self._tls,
                 server_hostname=CLOUD,
                 heartbeat=HEARTBEAT_S,
                 max_msg_size=MAX_STREAM_MESSAGE_BYTES,

@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -30,6 +31,7 @@ LATER_CHECKED_PERCENT = 1
 
 # Purchases wait in memory for the next statement. They only pile up if the disk is failing.
 _MAX_UNWRITTEN_PURCHASES = 2**16
+_REMEMBERED_SALES = 4096
 
 
 class Purchase(NamedTuple):
@@ -65,6 +67,9 @@ class Payments:
         self._settlement = Settlement(journal, genesis, keys, self._allowance)
         self._recording = Recording(folder, journal, genesis, keys)
         self._note_backlogs()
+        # A popular result is sold again and again, at the same price and with the same signature.
+        self.price_micro = lru_cache(_REMEMBERED_SALES)(self._price_micro)
+        self._origin_of = lru_cache(_REMEMBERED_SALES)(partial(origin_of, genesis))
         self._purchases_by_origin: Counter[int] = Counter()
         self._thread = ThreadPoolExecutor(1, "payments")
 
@@ -82,10 +87,6 @@ class Payments:
         return {
             buyer: round(self._allowance.owed_micro(buyer)) for buyer in self._allowance.debts()
         }
-
-    def price_micro(self, kind: int, size: int, q: int) -> int:
-        price = self._contract.share_price if kind == SHARED else self._contract.compute_price
-        return int(price(np.array([size], np.int64), np.array([q], np.int64))[0])
 
     def sign_result(self, task: bytes, result_hash: bytes) -> bytes:
         """The provenance of a result that this node computed."""
@@ -133,7 +134,7 @@ class Payments:
         """Acknowledge a delivery, given the hash and size of what arrived. Raises Refused."""
         try:
             delivery = Delivery.decode(note)
-            origin = origin_of(self._genesis, task, result_hash, provenance)
+            origin = self._origin_of(task, result_hash, provenance)
         except LedgerError as error:
             # An honest seller signed the result itself, or checked the signature when it bought.
             self.cut_off.add(seller)
@@ -198,6 +199,10 @@ class Payments:
         finally:
             await self._in_thread(self._journal.close)
             self._thread.shutdown(wait=False)
+
+    def _price_micro(self, kind: int, size: int, q: int) -> int:
+        price = self._contract.share_price if kind == SHARED else self._contract.compute_price
+        return int(price(np.array([size], np.int64), np.array([q], np.int64))[0])
 
     def _price_within(self, delivery: Delivery, max_price_micro: int) -> int:
         if not delivery.is_in_range:

@@ -4,8 +4,8 @@ import asyncio
 import resource
 import signal
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 import uvloop
@@ -15,28 +15,35 @@ from edgefed.base.errors import RunError
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
-_IDLE_CONNECTION_S = 75.0
+IDLE_CONNECTION_S = 75.0
+BACKLOG = 1024  # connections that wait to be accepted
 
 
 @asynccontextmanager
 async def listening(
     handler: Handler, host: str, port: int, tls: ssl.SSLContext | None = None, *, grace_s: float
 ) -> AsyncIterator[int]:
-    """Yields the port. On leaving, the requests in hand get `grace_s` to finish.
+    """An aiohttp server, which can open WebSockets. Yields the port.
 
-    A handler runs on when its caller hangs up, since others may be waiting for its result.
+    On leaving, the requests in hand get `grace_s` to finish.
     """
-    server = web.Server(handler, access_log=None, keepalive_timeout=_IDLE_CONNECTION_S)
+    server = web.Server(handler, access_log=None, keepalive_timeout=IDLE_CONNECTION_S)
     runner = web.ServerRunner(server, shutdown_timeout=grace_s)
     await runner.setup()
     try:
-        try:
-            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()
-        except OSError as error:
-            raise RunError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
+        with naming_address(host, port):
+            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=BACKLOG).start()
         yield runner.addresses[0][1]
     finally:
         await runner.cleanup()
+
+
+@contextmanager
+def naming_address(host: str, port: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from None
 
 
 async def read_at_most(stream: StreamReader, limit_bytes: int) -> bytes | None:

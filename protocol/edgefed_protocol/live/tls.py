@@ -1,8 +1,7 @@
 """The run's mutual TLS, for HTTP between live members."""
 
 import ssl
-
-from aiohttp import web
+from asyncio import BaseTransport
 
 from edgefed_protocol.identity.keys import (
     CA_FILE,
@@ -22,9 +21,9 @@ def client_context(keys: Keys) -> ssl.SSLContext:
     return _context(ssl.PROTOCOL_TLS_CLIENT, keys)
 
 
-def calling_node(request: web.BaseRequest) -> int | None:
+def calling_node(connection: BaseTransport | None) -> int | None:
     """The node whose certificate opened this connection, or None for any other member."""
-    certificate = request.get_extra_info("peercert") or {"subject": ()}
+    certificate = (connection and connection.get_extra_info("peercert")) or {"subject": ()}
     return node_index(dict(part[0] for part in certificate["subject"]).get("commonName"))
 
 

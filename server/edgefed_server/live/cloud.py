@@ -61,7 +61,7 @@ class LiveCloud:
         await self._ledger.close()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        node = calling_node(request)
+        node = calling_node(request.transport)
         if node is not None and request.raw_path == STREAM_PATH:
             return await self._stream(node, request)
         if node is not None and request.raw_path == HAND_IN_PATH:

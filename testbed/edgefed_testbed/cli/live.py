@@ -1,12 +1,12 @@
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.cli.terminal import print_json
+from edgefed_testbed.cli.terminal import print_json, print_warnings, printable
 from edgefed_testbed.live.example import EXAMPLE_SCENARIO
 from edgefed_testbed.user_code import import_from
 
@@ -56,7 +56,7 @@ def live(
 
     load = partial(visit, out, seconds) if example else None
     ending = f"Sending requests for {seconds:g} s." if example else "Stop with Ctrl-C."
-    summary = launch_live(scenario, out, partial(_announce, out, ending), load)
+    summary = launch_live(scenario, out, partial(_announce, out, ending), _warn, load)
     if as_json:
         print_json(summary)
     else:
@@ -69,3 +69,8 @@ def _announce(out: Path, ending: str, addresses: "Addresses") -> None:
     if addresses.token_file:
         print(f"Clients must send the bearer token in {out / addresses.token_file}.")
     print(f"Serving. For charts, run: edgefed watch {out}\n{ending}", flush=True)
+
+
+def _warn(event: dict[str, Any]) -> None:
+    node = f" (node {event['node']})" if "node" in event else ""
+    print_warnings([printable(f"{event['event'].capitalize()}{node}: {event.get('cause', '')}")])

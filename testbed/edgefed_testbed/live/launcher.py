@@ -44,6 +44,7 @@ def launch_live(
     scenario: Scenario,
     out: Path,
     on_ready: Callable[[Addresses], None],
+    on_event: Callable[[dict[str, Any]], None],
     load: Callable[[], object] | None = None,
 ) -> dict[str, Any]:
     """Serve until SIGINT or SIGTERM, or until `load` has run, and return the summary."""
@@ -55,6 +56,7 @@ def launch_live(
         for stale in (run.summary, out / ADDRESSES_FILE):
             stale.unlink(missing_ok=True)
         provision_live(world, run)
+        new_events = _NewEvents(run)
         with Supervisor(run) as supervisor:
             addresses = _start_members(world, run, supervisor)
             deadline_s = time.monotonic() + scenario.runtime.wait_s
@@ -69,8 +71,25 @@ def launch_live(
                 supervisor.start(_LOAD, load)
             while not signals and (load is None or supervisor.is_running(_LOAD)):
                 supervisor.watch(_WATCH_EVERY_S)
+                for event in new_events.take():
+                    on_event(event)
             _stop_members(world, supervisor)
         return conclude_live(world, run)
+
+
+class _NewEvents:
+    """Follows events.jsonl from its present end, and reads it only when it has grown."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run, self._taken, self._size_bytes = run, len(run.read_events()), 0
+
+    def take(self) -> list[dict[str, Any]]:
+        size_bytes = self._run.events.stat().st_size if self._run.events.exists() else 0
+        if size_bytes == self._size_bytes:
+            return []
+        events = self._run.read_events()[self._taken :]
+        self._taken, self._size_bytes = self._taken + len(events), size_bytes
+        return events
 
 
 @contextmanager

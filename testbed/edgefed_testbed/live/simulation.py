@@ -19,6 +19,7 @@ def simulation_of(scenario: Scenario, traffic: Traffic) -> Scenario:
         {
             "trace.path": REQUEST_LOG_FILE,
             "trace.slot_s": live.slot_s,
+            "training.replicas": 1,  # a live node has one stream of requests to learn from
             "network.cache_bits": policy_bits.round().tolist(),
             "costs.round_trip_s": round(min(round_trip_s, 3600), 4),
             "functions": {},
