@@ -14,13 +14,12 @@ def check_prices(contract: Contract, trades: np.ndarray) -> None:
     shared, prices = trades["kind"] == SHARED, np.empty(len(trades), np.int64)
     try:
         for rows, price in [(shared, contract.share_price), (~shared, contract.compute_price)]:
-            if rows.any():
-                prices[rows] = price(size[rows], q[rows])
+            if len(at := rows.nonzero()[0]):
+                prices[at] = price(size[at], q[at])
     except InputError as error:
         raise LedgerError("a trade's size is too large for the contract to price") from error
-    wrong = prices != trades["price"]
-    if wrong.any():
-        index = wrong.argmax()
+    if len(wrong := (prices != trades["price"]).nonzero()[0]):
+        index = wrong[0]
         raise LedgerError(
             f"trade {index} has the wrong price, {trades['price'][index]:,} micro-credits "
             f"where the contract gives {prices[index]:,}"

@@ -21,6 +21,7 @@ from edgefed_testbed.experiments.comparison import Comparison, run_comparison
 from edgefed_testbed.experiments.grid import plan_cells, shared_scenario
 from edgefed_testbed.experiments.intervals import Row
 from edgefed_testbed.experiments.workers import Workers
+from edgefed_testbed.headline import LOSSES
 from edgefed_testbed.launch import BaselineSet, RuntimeName
 from edgefed_testbed.launch.launcher import launch
 from edgefed_testbed.launch.request import new_request, resume_request
@@ -44,7 +45,10 @@ class Run:
     def table(self) -> list[Row]:
         """A row for the policy, and one for each baseline."""
         return [
-            {"policy": name} | {key: x for key, x in measures.items() if isinstance(x, float)}
+            {"policy": name}
+            | {key: x for key, x in measures.items() if isinstance(x, float)}
+            | {key: measures.get(key, 0) for key in LOSSES}
+            | {"absent_nodes": measures.get("absent_nodes", [])}
             for name, measures in policy_rows(self.summary | {"wall_s": None}).items()
         ]
 

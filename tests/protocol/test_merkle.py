@@ -67,7 +67,7 @@ def test_inclusion_proofs_are_the_rfcs_and_no_other_passes():
     for m, n, data, rng in cases():
         index, root, leaf = m - 1, mth(data), merkle.leaf_hash(data[m - 1])
         proof = merkle.inclusion_proof(tree_of(data), index, n)
-        assert merkle.root_of(tree_of(data), n) == root
+        assert merkle.root_of(tree_of(data), n) == merkle.root_over(data) == root
         assert proof == path(index, data)
         assert merkle.is_included(leaf, index, n, proof, root)
         assert not merkle.is_included(merkle.leaf_hash(b"x"), index, n, proof, root)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgefed.access.problem import OMA, SIC, SIC_ALL, Allocation, Problem, Uplink
+from edgefed.access.problem import OMA, RECEIVED_W, SIC, SIC_ALL, Allocation, Problem, Uplink
 from edgefed.base.errors import InputError, RunError
 
 TIME_LIMIT_S = 60
@@ -49,10 +49,8 @@ def _solve_group(
     shares = [model.addVar(ub=1) for _ in group]
     model.addCons(scip.quicksum(shares) <= 1)
     costs = []
-    for device, (x, share) in enumerate(zip(offload, shares, strict=True)):
-        bits, received_w, local_cost, upload_weight, server_weight, server_s, deadline_s = group[
-            device
-        ]
+    for device, (x, share, terms) in enumerate(zip(offload, shares, group, strict=True)):
+        bits, received_w, local_cost, upload_weight, server_weight, server_s, deadline_s = terms
         if math.isinf(local_cost):
             model.addCons(x == 1)
         else:
@@ -61,7 +59,7 @@ def _solve_group(
             model.addCons(x == 0)
             continue
         upload_s, slowdown = model.addVar(ub=deadline_s), model.addVar(ub=deadline_s / server_s)
-        efficiency = _efficiency(scip, model, group[:, 1], offload, device, link)
+        efficiency = _efficiency(scip, model, group[:, RECEIVED_W], offload, device, link)
         # Rotated cones, which ask nothing of a device that stays local.
         model.addCons(upload_s * efficiency >= bits / link[0] * x * x)
         model.addCons(slowdown * share >= x * x)

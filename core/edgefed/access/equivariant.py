@@ -40,11 +40,8 @@ def features(problem: Problem, order: np.ndarray) -> np.ndarray:  # [device, gro
     bandwidth_hz, noise_w, _ = problem.uplink
     with np.errstate(all="ignore"):
         unit = server.mean(axis=0)
-        local, server, upload = (
-            local / unit,
-            server / unit,
-            upload_weight * bits / bandwidth_hz / unit,
-        )
+        local, server = local / unit, server / unit
+        upload = upload_weight * bits / bandwidth_hz / unit
         alone = np.log2(1 + received_w / noise_w)  # bit/s per Hz with nobody else sending
         gain = np.log2(received_w + noise_w)
         gap = np.diff(gain, axis=0, append=np.full((1, len(order)), np.log2(noise_w)))

@@ -160,10 +160,8 @@ def _look_ahead(
                 upload_cost = group[device, UPLOAD_WEIGHT] * upload_s
                 ahead[depth, place, NEEDED] = needed
         ahead[depth, place, UPLOAD_COST] = upload_cost
-        alone, priced = (
-            min(local, upload_cost + joining),
-            min(local, upload_cost + 2 * guess * root),
-        )
+        alone = min(local, upload_cost + joining)
+        priced = min(local, upload_cost + 2 * guess * root)
         ahead[depth, place, REST_ALONE] = ahead[depth, place + 1, REST_ALONE] + alone
         ahead[depth, place, REST_PRICED] = ahead[depth, place + 1, REST_PRICED] + priced
 

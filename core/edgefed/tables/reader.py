@@ -50,9 +50,9 @@ class Table:
     def arrays(self) -> dict[str, np.ndarray]:
         """The columns that the file has. An empty cell is NaN, or None in a column of text."""
         fetched = self.database.sql("FROM cells WHERE dropped IS NULL").fetchnumpy()
-        blanks: dict[str, Any] = dict.fromkeys(self.spellings, np.nan)
+        blanks: Any = dict.fromkeys(self.headings) | dict.fromkeys(self.spellings, np.nan)
         return {
-            name: np.where(np.ma.getmaskarray(fetched[name]), blanks.get(name), fetched[name])
+            name: np.where(np.ma.getmaskarray(fetched[name]), blanks[name], fetched[name])
             for name in self.headings
         }
 

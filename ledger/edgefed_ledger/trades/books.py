@@ -7,7 +7,6 @@ import numpy as np
 
 from edgefed.contracts import Contract
 from edgefed.market import vote
-from edgefed.market.messages import take_rows
 from edgefed_ledger.log.chain import Chain
 from edgefed_ledger.log.store import Store
 from edgefed_ledger.prices import check_prices
@@ -17,6 +16,8 @@ from edgefed_protocol.identity.keys import SIGNATURE_BYTES, is_signed
 from edgefed_protocol.log import records
 from edgefed_protocol.log.genesis import Genesis
 from edgefed_protocol.log.records import RECORD, REJECTION, Header, LedgerError
+
+_RAW_RECORD = np.dtype((np.void, RECORD.itemsize))  # copied whole, not field by field
 
 
 class Vote(NamedTuple):
@@ -141,7 +142,7 @@ class Books:
         counted = self.count_vote(batch, trades)
         flows = rules.flows(trades, trades["price"], *balances.shape)
         cleared += flows[1] - flows[0]
-        if (void := counted.marks != vote.PAID).any():
+        if np.count_nonzero(void := counted.marks != vote.PAID):
             flows -= rules.flows(trades, trades["price"] * void, *balances.shape)
         balances += flows[1] - flows[0]
         entry = self._append(
@@ -156,7 +157,7 @@ class Books:
         """
         genesis = self.genesis
         places, starts = vote.trades_by_party(trades, genesis.neighbours)
-        named, bounds = take_rows(np.frombuffer(batch.trades, RECORD), places), starts.tolist()
+        named, bounds = np.frombuffer(batch.trades, _RAW_RECORD).take(places), starts.tolist()
         stands = np.full(len(places), vote.SILENT, np.uint8)
         endorsements, false_endorsers = records.decode_endorsements(batch.endorsements), []
         for node, endorsement in endorsements.items():
@@ -165,7 +166,7 @@ class Books:
             own = slice(bounds[node], bounds[node + 1])
             signature, rejections = endorsement[:SIGNATURE_BYTES], endorsement[SIGNATURE_BYTES:]
             message = records.endorsed_message(
-                genesis.id, batch.attempt, batch.slot, named[own].tobytes(), rejections
+                genesis.id, batch.attempt, batch.slot, named[own].data, rejections
             )
             if is_signed(genesis.node_keys[node], message, signature) and (
                 (own_stands := _stands(rejections, trades, places[own])) is not None

@@ -90,8 +90,7 @@ def block_leaves(records: bytes, marks: bytes) -> list[bytes]:
 
 
 def blocks_root(records: bytes, marks: bytes) -> bytes:
-    leaves = block_leaves(records, marks)
-    return merkle.root_of(merkle.subtrees_of(leaves), len(leaves))
+    return merkle.root_of_leaves(block_leaves(records, marks))
 
 
 def unseal(entry: Entry, nodes: int) -> tuple[Header, np.ndarray, np.ndarray]:

@@ -72,14 +72,7 @@ class Audit(Findings):
         self.consensus["everyone"].add(header.trades * present, present)
 
     def as_json(self) -> dict[str, Any]:
-        plain = (
-            "attempts",
-            "slots",
-            "void_trades",
-            "void_causes",
-            "reversed_slots",
-            "reversed_trades",
-        )
-        own = {name: getattr(self, name) for name in plain}
+        plain = ["attempts", "slots", "void_trades", "void_causes"]
+        own = {name: getattr(self, name) for name in [*plain, "reversed_slots", "reversed_trades"]}
         own["consensus"] = {name: vars(traffic) for name, traffic in self.consensus.items()}
         return super().as_json() | own

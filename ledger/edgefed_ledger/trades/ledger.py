@@ -78,11 +78,8 @@ class Ledger(LogWriter):
     def _same_as_stored(self, batch: Batch, position: int) -> Entry:
         entry = self._store.entry(Entry, position)
         header, trades, _ = unseal(entry, self._genesis.nodes)
-        same = (batch.phase, batch.present, batch.trades) == (
-            header.kind,
-            header.present,
-            entry.trades,
-        )
+        stored = header.kind, header.present, entry.trades
+        same = (batch.phase, batch.present, batch.trades) == stored
         if not same or self.books.count_vote(batch, trades).endorsements != entry.endorsements:
             raise LedgerError("other bytes are already stored under that key")
         return entry

@@ -26,28 +26,32 @@ def check_trades(
 ) -> None:
     """Raise LedgerError for a trade that breaks a rule. Counting the vote relies on this check."""
     replicas, nodes = may_buy.shape
-    kind, replica, buyer, seller, task, size, q, price = (
-        trades[name].astype(np.int64)
-        for name in ("kind", "replica", "buyer", "seller", "task", "size", "q", "price")
+    kind, price = trades["kind"], trades["price"]
+    replica, buyer, seller, task = (
+        trades[name].astype(np.int64) for name in ("replica", "buyer", "seller", "task")
     )
-    known = (kind >= SHARED) & (kind <= OFFLOADED) & (replica < replicas)
-    known &= (buyer < nodes) & (seller < nodes)
-    in_range = known & (q <= FULL_Q) & (size > 0) & (price >= 0) & (price <= MAX_MONEY)
-    _refuse(~in_range, "has a kind, replica, node, size, q or price out of range")
+    unknown = (kind < SHARED) | (kind > OFFLOADED) | (replica >= replicas)
+    unknown |= np.maximum(buyer, seller) >= nodes
+    unpriced = (trades["q"] > FULL_Q) | (trades["size"] <= 0) | (price < 0) | (price > MAX_MONEY)
+    _refuse(unknown | unpriced, "has a kind, replica, node, size, q or price out of range")
 
     parties = (seller * replicas + replica) * nodes + buyer
-    step = np.where(parties[1:] == parties[:-1], task[1:] - task[:-1], parties[1:] - parties[:-1])
+    step = parties[1:] - parties[:-1]
+    step = np.where(step, step, task[1:] - task[:-1])
     _refuse(step == 0, "repeats the one before it", first_index=1)
     _refuse(step < 0, "is out of order", first_index=1)
 
     candidates = trades["candidates"].copy()
+    strangers = candidates & ~bits.sum(axis=1)[buyer]
     _refuse(
-        (candidates & ~bits.sum(axis=1)[buyer] != 0) | (candidates & bits[buyer, seller] == 0),
+        (strangers != 0) | (candidates & bits.take(buyer * nodes + seller) == 0),
         "names a candidate that is not its buyer's neighbour, or a seller that is no candidate",
     )
-    absent_neighbours = bits[:, ~present].sum(axis=1)[buyer]
-    _refuse(~present[buyer] | (candidates & absent_neighbours != 0), "names a node that was absent")
-    _refuse(~may_buy[replica, buyer], "was bought by a node that had run out of credit")
+    if not present.all():
+        absentees = candidates & bits[:, ~present].sum(axis=1)[buyer]
+        _refuse(~present[buyer] | (absentees != 0), "names a node that was absent")
+    if not may_buy.all():
+        _refuse(~may_buy[replica, buyer], "was bought by a node that had run out of credit")
 
 
 def flows(trades: np.ndarray, prices: np.ndarray, replicas: int, nodes: int) -> np.ndarray:
@@ -61,5 +65,5 @@ def flows(trades: np.ndarray, prices: np.ndarray, replicas: int, nodes: int) -> 
 
 
 def _refuse(faulty: np.ndarray, fault: str, first_index: int = 0) -> None:
-    if faulty.any():
+    if np.count_nonzero(faulty):  # which is quicker than `any` on a few hundred
         raise LedgerError(f"trade {first_index + faulty.argmax()} {fault}")

@@ -16,6 +16,7 @@ WITNESS = "witness"  # the query that shows a node the ledger's last checkpoint
 
 _Whole = Annotated[int, Field(ge=0, le=2**53)]
 _LARGEST_SUM = 1e100  # so that adding up a network's tallies cannot overflow
+_LARGEST_LEVEL = 50_000  # so that a delay, which is a power of it, stays finite
 
 
 class Invitation(NamedTuple):
@@ -92,7 +93,8 @@ def unpack_update(content: RecordDict, node: int, spans: int) -> Update:
 def _unpack_tally(config: dict, spans: int) -> Tally:
     sums, delays = np.frombuffer(config["sums"], SUMS), np.frombuffer(config["delays"], DELAYS)
     numbers = np.concatenate([sums.view("<f8"), delays["requests"]])
-    in_range = (delays["span"] >= 0) & (delays["span"] < spans) & (abs(delays["level"]) < 50_000)
+    in_range = (delays["span"] >= 0) & (delays["span"] < spans) & (delays["requests"] >= 0)
+    in_range &= abs(delays["level"].astype(np.int64)) < _LARGEST_LEVEL  # or -2**31 would pass
     if len(sums) != spans or not (abs(numbers) < _LARGEST_SUM).all() or not in_range.all():
         raise ValueError("the tally is out of range")
     return Tally(sums, delays)

@@ -19,12 +19,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from edgefed.base.errors import InputError
 
 LEDGER, CLOUD = "ledger", "cloud"
-CA_FILE, CERTIFICATE_FILE, TLS_KEY_FILE, SIGNING_KEY_FILE = (
-    "ca.pem",
-    "tls.pem",
-    "tls.key",
-    "signing.key",
-)
+CA_FILE, CERTIFICATE_FILE, TLS_KEY_FILE = "ca.pem", "tls.pem", "tls.key"
+SIGNING_KEY_FILE = "signing.key"
 SIGNATURE_BYTES = 64
 
 _KEY_VERSION = 1

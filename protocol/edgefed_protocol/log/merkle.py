@@ -67,9 +67,17 @@ def root_of(subtrees: Subtrees, size: int) -> bytes:
     return _fold(_peaks(subtrees, 0, size))
 
 
+def root_of_leaves(leaves: Sequence[bytes]) -> bytes:
+    """Level by level. An odd node at the end moves up as it is, which gives the RFC's tree."""
+    level = list(leaves) or [EMPTY_ROOT]
+    while len(level) > 1:
+        level = [*map(_parent, level[::2], level[1::2]), *level[len(level) // 2 * 2 :]]
+    return level[0]
+
+
 def root_over(items: Sequence[bytes]) -> bytes:
     """The root of a small tree with a leaf for each item."""
-    return root_of(subtrees_of([*map(leaf_hash, items)]), len(items))
+    return root_of_leaves([*map(leaf_hash, items)])
 
 
 def proof_among(items: Sequence[bytes], index: int) -> bytes:

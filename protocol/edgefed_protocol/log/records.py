@@ -96,7 +96,7 @@ def decode_present(bitmap: bytes, nodes: int) -> np.ndarray:
 
 
 def endorsed_message(
-    ledger_id: bytes, attempt: int, slot: int, records: bytes, rejections: bytes
+    ledger_id: bytes, attempt: int, slot: int, records: bytes | memoryview, rejections: bytes
 ) -> bytes:
     """What a node signs about the records that name it."""
     key, digest = _BATCH_KEY.pack(attempt, slot), hashlib.sha256(records).digest()

@@ -7,7 +7,7 @@ import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson
-from edgefed_testbed.cli.terminal import print_json
+from edgefed_testbed.cli.terminal import print_json, print_table
 
 
 def chaos(
@@ -54,10 +54,6 @@ def chaos(
 
 
 def _print_report(report: dict[str, Any], out: Path) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     from edgefed_testbed.headline import losses, standing
 
     columns = {
@@ -68,10 +64,8 @@ def _print_report(report: dict[str, Any], out: Path) -> None:
         "recovery_s": "Recovery, s",
         "back_in_round": "Back in round",
     }
-    table = Table(*columns.values(), box=box.SIMPLE_HEAD, pad_edge=False)
-    for fault in report["faults"]:
-        table.add_row(*("-" if fault[key] is None else str(fault[key]) for key in columns))
-    Console().print(table)
+    rows = ([_cell(fault[key]) for key in columns] for fault in report["faults"])
+    print_table(list(columns.values()), *rows)
     cost, reference = report["cost"], report["cost_without_faults"]
     typer.echo(f"Cost {cost:.4f}: {standing(cost, reference)} than {reference:.4f} without faults.")
     if lost := losses(report):
@@ -84,26 +78,24 @@ def _print_report(report: dict[str, Any], out: Path) -> None:
 
 
 def _print_live_report(report: dict[str, Any], out: Path) -> None:
-    from edgefed_testbed.experiments.tables import text_table
-
-    def seen(clients: dict[str, Any]) -> str:
-        slowest = (
-            f", p99 {1000 * clients['latency_s']['p99']:,.0f} ms" if clients["latency_s"] else ""
-        )
-        return (
-            f"{clients['errors']:,} of {clients['requests']:,} failed{slowest}"
-            if clients["requests"]
-            else "-"
-        )
-
     rows = [["At, s", "Fault", "Its own clients", "Other clients", "Recovery, s"]]
     for fault in report["faults"]:
         what = f"{fault['at_s']:g}", f"{fault['action']} {fault['member']}"
-        clients = seen(fault["own_clients"]), seen(fault["other_clients"])
-        rows.append(
-            [*what, *clients, "-" if fault["recovery_s"] is None else str(fault["recovery_s"])]
-        )
+        clients = _failures(fault["own_clients"]), _failures(fault["other_clients"])
+        rows.append([*what, *clients, _cell(fault["recovery_s"])])
+    print_table(*rows)
     typer.echo(
-        f"{text_table(rows)}\nAll requests: {seen(report)}.\nLedger verified: "
+        f"All requests: {_failures(report)}.\nLedger verified: "
         f"{report['trades']:,} deliveries paid, {report['disputes']:,} disputed.\nResults: {out}"
     )
+
+
+def _failures(clients: dict[str, Any]) -> str:
+    if not clients["requests"]:
+        return "-"
+    slowest = f", p99 {1000 * clients['latency_s']['p99']:,.0f} ms" if clients["latency_s"] else ""
+    return f"{clients['errors']:,} of {clients['requests']:,} failed{slowest}"
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else str(value)

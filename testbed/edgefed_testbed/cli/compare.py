@@ -9,7 +9,7 @@ import typer
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments, ScenarioName
 from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
-from edgefed_testbed.cli.terminal import print_json, print_warnings, reserve_stdout
+from edgefed_testbed.cli.terminal import print_json, print_table, print_warnings, reserve_stdout
 
 
 def compare(
@@ -78,7 +78,7 @@ def compare(
     elif as_latex:
         print(found.latex(), end="", file=reserve_stdout(), flush=True)
     else:
-        _print_table(*results_table(found.summary))
+        print_table(*results_table(found.summary))
     print(f"Report: {found.folder / REPORT_FILE}", file=sys.stderr)
 
 
@@ -89,17 +89,3 @@ def _split_label(text: str, names: set[str]) -> tuple[str, str]:
     if not text[len(name) + 1 :].strip():
         raise InputError(f"--label {text} is not NAME=TEXT. Write, say, --label lru=LRU.")
     return name, text[len(name) + 1 :].strip()
-
-
-def _print_table(headings: list[str], *rows: list[str]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(Text(heading), overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    # A file or a pipe has no width to wrap at.
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)

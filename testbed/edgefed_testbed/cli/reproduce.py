@@ -7,10 +7,8 @@ import typer
 
 from edgefed_testbed.cli.options import AsJson
 from edgefed_testbed.cli.study_options import Cluster, WorkerCount, resumable
-from edgefed_testbed.cli.terminal import print_json
+from edgefed_testbed.cli.terminal import print_json, print_table
 from edgefed_testbed.experiments import STUDIES
-
-_VERDICT_STYLES = {"holds": "green", "ties": "yellow", "fails": "red"}
 
 
 def reproduce(
@@ -24,10 +22,6 @@ def reproduce(
     as_json: AsJson = False,
 ) -> None:
     """Draw a paper's figures from real runs, and test its claims."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     name = name.lower()
     folder = out or Path("runs", f"reproduce-{name}{'-quick' * quick}")
     with resumable(workers, cluster) as pool:
@@ -37,9 +31,8 @@ def reproduce(
     if as_json:
         print_json({"folder": str(folder), "claims": [claim.row() for claim in claims]})
         return
-    table = Table("Source", "Claim", "Measure", "Gap (95%)", "Verdict", box=None)
-    for claim in claims:
-        cells = claim.source, claim.statement, claim.measure, claim.gap_text
-        table.add_row(*map(Text, cells), Text(claim.verdict, _VERDICT_STYLES[claim.verdict]))
-    Console().print(table)
+    rows = (
+        [each.source, each.statement, each.measure, each.gap_text, each.verdict] for each in claims
+    )
+    print_table(["Source", "Claim", "Measure", "Gap (95%)", "Verdict"], *rows)
     print(f"\nFigures, their data and claims.md are in {folder}")

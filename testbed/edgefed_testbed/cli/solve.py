@@ -10,7 +10,7 @@ import typer
 
 from edgefed.base.errors import InputError
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.cli.terminal import print_json, printable
+from edgefed_testbed.cli.terminal import print_json, print_table
 
 if TYPE_CHECKING:
     from edgefed import Solution
@@ -99,21 +99,16 @@ def _columns(solution: "Solution", devices: int | None = None) -> dict[str, list
 
 
 def _show(solution: "Solution") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    named = solution.table.names is not None
-    table = Table(*["Group"] * named, "Device", "Runs on", "Share", "Group cost", box=box.SIMPLE)
-    rows = zip(*_columns(solution, SHOWN_DEVICES).values(), strict=True)
-    for group, device, offload, share, cost, *_ in rows:
+    rows = [["Group", "Device", "Runs on", "Share", "Group cost"]]
+    columns = _columns(solution, SHOWN_DEVICES).values()
+    for group, device, offload, share, cost, *_ in zip(*columns, strict=True):
         cells = ["no answer", "", ""]
         if cost is not None:
             cells = ["server", f"{share:.4f}"] if offload else ["device", ""]
-            cells.append(f"{cost:.6g}" * (device == 1))
-        table.add_row(*[Text(printable(str(group)))] * named, str(device), *cells)
-    Console().print(table)
+            cells.append(f"{cost:.6g}" if device == 1 else "")
+        rows.append([str(group), str(device), *cells])
+    print_table(*(row if solution.table.names else row[1:] for row in rows))
+    print()
     if len(solution.offload) > SHOWN_DEVICES:
         print(f"The first {SHOWN_DEVICES} of {len(solution.offload):,}. --csv or --json gives all.")
     methods = Counter(solution.method[solution.feasible])

@@ -1,8 +1,9 @@
 """What the commands print: JSON that stands alone, and text that came from a user's file."""
 
 import os
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, TextIO
 
@@ -32,6 +33,22 @@ def print_warnings(sentences: Iterable[str]) -> None:
     """Above the figures that they are about. With --json, that is standard error."""
     for sentence in sentences:
         typer.secho(sentence, fg="yellow", bold=True)
+
+
+def print_table(headings: Sequence[str], *rows: Sequence[str], title: str = "") -> None:
+    """Cells stay plain text, and columns of numbers are set to the right."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(title=title, title_justify="left", min_width=len(title), box=None, pad_edge=False)
+    for heading, *cells in zip(headings, *rows, strict=True):
+        is_numeric = all(re.fullmatch(r"[-+\d.,e%]*", cell) for cell in cells)
+        table.add_column(Text(heading), justify="right" if is_numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    # A file or a pipe has no width to wrap at.
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
 def printable(text: str) -> str:

@@ -2,24 +2,20 @@
 
 from contextlib import chdir
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
 from edgefed.base.settings import Settings
 from edgefed.scenario import Scenario, load_scenario
+from edgefed.scenario.fields import fold_case
 from edgefed_testbed.live.example import EXAMPLE_SCENARIO
 from edgefed_testbed.live.request import for_live
 from edgefed_testbed.user_code import import_from
 
 LIVE_EXAMPLE = "live-example"
 
-
-def _fold_case(text: Any) -> Any:
-    return text.strip().lower() if isinstance(text, str) else text
-
-
-FoldCase = BeforeValidator(_fold_case)
+FoldCase = BeforeValidator(fold_case)
 Port = Annotated[int, Field(ge=1024, le=65535)]
 
 

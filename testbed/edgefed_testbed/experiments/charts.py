@@ -31,10 +31,8 @@ def line_chart(
     ticks = sorted({row[x.field] for row in rows})
     marked = len(ticks) <= MOST_MARKED_POINTS
     present = list(dict.fromkeys(row[series] for row in rows))
-    scale, legend = (
-        alt.Scale(domain=order or present),
-        alt.Legend(values=present, title=None, symbolOpacity=1),
-    )
+    scale = alt.Scale(domain=order or present)
+    legend = alt.Legend(values=present, title=None, symbolOpacity=1)
     # Reversed, so that the first series is drawn on top.
     base = alt.Chart(alt.InlineData(values=_drawable(rows, y)[::-1])).encode(
         alt.X(f"{x.field}:Q", title=x.title, scale=_scale(x, nice=False)).axis(

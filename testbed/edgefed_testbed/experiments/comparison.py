@@ -130,13 +130,12 @@ def _collect(
 ) -> Comparison:
     runs = {cell.label: results[i :: len(cells)] for i, cell in enumerate(cells)}
     costs = {label: [run["measures"]["cost"] for run in each] for label, each in runs.items()}
-    # An entry is set against the other policies at its point. A lone one has only the first point.
-    lone = len({cell.policy for cell in cells}) == 1
+    # An entry is compared with the other policies at the same swept values. If there is only one
+    # policy, it is compared with itself at the first of those values.
+    lone, first = len({cell.policy for cell in cells}) == 1, cells[0].label
     rivals: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for cell in cells:
-        rivals[cell.point] |= (
-            {cells[0].label: cells[0].label} if lone else {cell.policy: cell.label}
-        )
+        rivals[cell.point] |= {first: first} if lone else {cell.policy: cell.label}
     entries = {}
     for cell in cells:
         others = {

@@ -18,7 +18,8 @@ from edgefed_testbed.experiments.study import Study
 PUBLISHED = {2: (96, 0.016), 3: (89, 0.027), 4: (83, 0.029)}
 
 SORTED, UNSORTED, SCIP = "MTFNN", "MTFNN, unsorted", "branch and bound"
-METHODS = [SORTED, UNSORTED, SCIP, "enumeration", "exact", "equivariant", "re-scored"]
+FOR_SMALL_GROUPS, FOR_ANY_SIZE = [SCIP, "enumeration"], ["exact", "equivariant", "re-scored"]
+METHODS = [SORTED, UNSORTED, *FOR_SMALL_GROUPS, *FOR_ANY_SIZE]
 MEASURES = ["accuracy_percent", "share_mse", "regret_percent", "infeasible_percent", "time_us"]
 
 DEVICES = Axis("devices", "Devices in a group")
@@ -40,11 +41,10 @@ def reproduce(study: Study) -> list[Claim]:
         for cells in zip(*by_measure, strict=True)
     ]
     study.table("table2", sorted(table, key=lambda row: row["devices"]))
-    small = [
-        run for run in runs if run["devices"] <= 5 and run["method"] in METHODS[:3] + METHODS[4:5]
-    ]
+    tabled = SORTED, UNSORTED, SCIP, "exact"
+    small = [run for run in runs if run["devices"] <= 5 and run["method"] in tabled]
     _panels(study, "table2-chart", "Table II: accuracy and time", small, [ACCURACY, TIME])
-    any_size = [run for run in runs if run["method"] in METHODS[4:]]
+    any_size = [run for run in runs if run["method"] in FOR_ANY_SIZE]
     _panels(study, "larger-groups", "One model for any size", any_size, [ACCURACY, REGRET, TIME])
     _figure_3(study, next(run for run in runs if (run["method"], run["devices"]) == (SORTED, 3)))
     return _claims(runs)
@@ -62,7 +62,7 @@ def _plan(quick: bool) -> list[tuple[Row, Job]]:
                 plan.append((sizes | {"method": method}, Job(mtfnn_jobs.network, sizes | options)))
         for devices in (2, 3, 4, 10) if quick else (2, 3, 4, 5, 6, 8, 10, 16, 25, 40, 64):
             sizes = {"devices": devices, "seed": seed}
-            for method in METHODS[2:] if devices <= 5 else METHODS[4:]:
+            for method in FOR_SMALL_GROUPS + FOR_ANY_SIZE if devices <= 5 else FOR_ANY_SIZE:
                 groups = 100 if method == SCIP else min(10_000, 100_000 // devices)
                 options = {"name": method, "groups": groups // (10 if quick else 1)}
                 plan.append((sizes | {"method": method}, Job(mtfnn_jobs.solver, sizes | options)))

@@ -89,12 +89,11 @@ def forecast_errors(kind: Kind, slots: int, steps: int, seed: int) -> dict[str, 
     """Each forecast's squared error in the last fifth of a series, over last-value's."""
     truth, seen = draw_series(kind, seed, slots)
     split, increments = slots * 4 // 5, kind != "counts"
+    by_bptt, _ = forecast_by_bptt(seen, split, increments=increments, steps=steps, seed=seed)
     forecasts = {
         "last value": last_value(seen),
         "smoothing": smoothing(seen, split),
-        "LSTM, BPTT": forecast_by_bptt(seen, split, increments=increments, steps=steps, seed=seed)[
-            0
-        ],
+        "LSTM, BPTT": by_bptt,
         "LSTM, RTRL": forecast_by_rtrl(seen, increments=increments, seed=seed),
         "LSTM, RTRL at 1/t": forecast_by_rtrl(seen, increments=increments, rate=None, seed=seed),
     }

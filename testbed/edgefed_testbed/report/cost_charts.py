@@ -7,13 +7,15 @@ from edgefed_testbed.report.page import Spec
 from edgefed_testbed.report.records import Run, mean, spans
 from edgefed_testbed.theme import BLUE
 
+# A far dearer policy would flatten the rest, so past this its bar is cut short and left pale.
+LONGEST_OVER_CHEAPEST = 12
+
 
 def learning_curve(run: Run) -> tuple[Spec, str]:
     own = f"{run.scenario.policy}, training"
     # Over the baselines' nodes. A round that lacks one of them has no mean, and is not drawn.
-    costs = np.delete(run.training("cost"), run.summary.get("absent_nodes", []), axis=1).mean(
-        axis=1
-    )
+    absent = run.summary.get("absent_nodes", [])
+    costs = np.delete(run.training("cost"), absent, axis=1).mean(axis=1)
     rows = [
         {"round": span.stop, "cost": float(mean(costs[span])), "policy": own}
         for span in spans(len(costs))
@@ -28,10 +30,8 @@ def learning_curve(run: Run) -> tuple[Spec, str]:
 def cost_bars(run: Run) -> Spec:
     policy, baselines = run.scenario.policy, run.baseline_costs
     costs = sorted([(run.summary["cost"], policy), *((c, name) for name, c in baselines.items())])
-    # One far dearer policy would flatten the rest, so its bar is cut short and left pale.
-    longest = max(
-        cost for cost, _ in costs if cost <= 12 * costs[0][0] or cost <= run.summary["cost"]
-    )
+    limit = max(LONGEST_OVER_CHEAPEST * costs[0][0], run.summary["cost"])
+    longest = max(cost for cost, _ in costs if cost <= limit)
     rows = [
         {"policy": name, "cost": cost, "drawn": min(cost, 1.15 * longest)}
         | {"colour": BLUE if name == policy else "#dfe3e8" if cost > longest else "#aab2bd"}

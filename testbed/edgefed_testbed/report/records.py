@@ -86,15 +86,8 @@ def read_run(folder: RunFolder) -> Run:
     if not baselines and folder.baselines.exists():
         baselines = load_snapshot(folder.baselines)  # worked out while the run trains
     name, events = folder.path.resolve().name, folder.read_events()
-    return Run(
-        name,
-        setting,
-        metrics,
-        _read_columns(folder.slots),
-        events,
-        summary,
-        comparable(summary, baselines),
-    )
+    slots = _read_columns(folder.slots)
+    return Run(name, setting, metrics, slots, events, summary, comparable(summary, baselines))
 
 
 def mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:

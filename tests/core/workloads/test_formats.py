@@ -95,6 +95,8 @@ def test_a_filter_counts_what_it_drops(read):
     assert names(log.objects) == ["/a", "/d"]
     assert log.dropped_rows == {"'method' is not get or HEAD": 2, "'status' is not 200 or 304": 1}
     assert read_file(LOGS / "w3c_iis.log", "trace.filter.status=200").requests == 12
+    with pytest.raises(InputError, match=r"Every row .* was left out"):  # both name one column
+        read_file(LOGS / "w3c_iis.log", "trace.filter.sc-status=404", "trace.filter.status=200")
 
 
 def test_rows_that_a_filter_drops_may_hold_anything_and_keep_their_line(read):
@@ -122,8 +124,28 @@ def test_a_web_log_that_is_not_utf_8(read):
     assert names(read(content, "trace.encoding=latin-1").objects) == ["/é"]
 
 
+def test_a_log_of_several_sites_keeps_their_objects_apart(read):
+    log = read("".join(f"{site}:443 " + apache("GET /a/b HTTP/1.1", client="c") for site in "xyx"))
+    assert names(log.objects) == ["http://x:443/a/b", "http://y:443/a/b", "http://x:443/a/b"]
+    assert names(log.clients) == ["c"] * 3
+
+
+def test_a_log_is_known_below_its_servers_own_messages(read):
+    with pytest.raises(InputError, match=r"line 1: .* trace\.skip_malformed"):
+        read("Configuration complete; ready for start up\n" + apache("GET /a HTTP/1.1"))
+    assert names(read("key\tline\nk\t" + apache("GET /a HTTP/1.1")).objects) == ["k"]
+
+
+def test_an_empty_user_column_does_not_hide_the_clients(read):
+    text = json.dumps({"user_id": "", "request": {"client_ip": "c", "uri": "/a"}})
+    with pytest.raises(InputError, match=r"'user_id' is empty.*request\.client_ip"):
+        read(text)
+    assert names(read(text, "trace.columns.client=request.client_ip").clients) == ["c"]
+    assert read("url,user\n/a,\n").requests == 1
+
+
 def test_a_named_format_overrides_the_signature(read):
-    text = "rotated\n" + apache("GET /a HTTP/1.1")
+    text = "rotated\n" * 60 + apache("GET /a HTTP/1.1")
     assert read(text, "trace.format=nginx", "trace.skip_malformed=true").requests == 1
     with pytest.raises(InputError, match="no #Fields"):
         read(text, "trace.format=w3c")
@@ -136,7 +158,7 @@ def test_w3c_fields_may_come_again_but_not_change(read):
     text = f"{fields}a /x id=1\n{fields}b /x -\n"
     assert names(read(text).objects) == ["/x?id=1", "/x"]
     assert names(read(text, "trace.columns.object=cs-uri-stem").objects) == ["/x", "/x"]
-    with pytest.raises(InputError, match="line 7: the line is not one of a W3C log"):
+    with pytest.raises(InputError, match="line 7: the line does not have the form of a W3C log"):
         read(text + "c /x\n")
     with pytest.raises(InputError, match="the fields change"):
         read(text + "#Fields: cs-uri-stem c-ip cs-uri-query\n/x c -\n")

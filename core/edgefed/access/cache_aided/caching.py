@@ -16,6 +16,7 @@ from edgefed.scenario.access import NonNegative, Positive
 INPUT_KB = (300.0, 800.0)
 WALK_STEP = 0.01
 NEAREST_M = 10.0
+LOSS_AT_1_KM_DB, LOSS_PER_DECADE_DB = 128.1, 37.6  # the usual path loss of a macro cell
 
 
 class CachingConstants(Settings):
@@ -51,7 +52,8 @@ def popularity_walk(rng: np.random.Generator, slots: int, tasks: int) -> np.ndar
 def mean_power_gain(rng: np.random.Generator, shape: tuple[int, ...], side_m: float) -> np.ndarray:
     """The path gain of users placed at random in a square around the receiver."""
     distance_m = np.hypot(*rng.uniform(-side_m / 2, side_m / 2, (2, *shape)))
-    loss_db = 128.1 + 37.6 * np.log10(np.maximum(distance_m, NEAREST_M) / 1000)
+    distance_km = np.maximum(distance_m, NEAREST_M) / 1000
+    loss_db = LOSS_AT_1_KM_DB + LOSS_PER_DECADE_DB * np.log10(distance_km)
     return 10 ** (-loss_db / 10)
 
 

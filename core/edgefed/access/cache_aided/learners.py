@@ -179,10 +179,8 @@ def _play_greedy(
             savings = _savings(terms[slot], link, offload[slot])
             for user, state in enumerate(states[slot]):
                 if state >= 0:
-                    action = int(offload[slot, user])
-                    table[user, state, action] += step * (
-                        savings[user] - table[user, state, action]
-                    )
+                    means, action = table[user, state], int(offload[slot, user])
+                    means[action] += step * (savings[user] - means[action])
     return offload
 
 

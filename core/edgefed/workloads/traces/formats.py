@@ -11,10 +11,15 @@ from edgefed.scenario.trace import Trace
 from edgefed.tables.files import File
 from edgefed.tables.layouts import Drop, Layout, literal, numbered, source_sql
 
+# On any of the first lines, since a container's log starts with the server's own messages.
+_APACHE_LINE = re.compile(
+    r'^(?P<site>[\w.-]+:\d+ )?[\w.:%-]+ \S+ \S+ \[\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}\] "',
+    re.MULTILINE,
+)
 _SIGNATURES = {
-    "apache": r'\S+ \S+ \S+ \[\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}\] "',
-    "w3c": r"(#.*\n)*#Fields:",
-    "squid": r"\d+\.\d{3} +-?\d+ \S+ \w+/\d{3} \d+ ",
+    "w3c": re.compile(r"\A(#.*\n)*#Fields:"),
+    "squid": re.compile(r"\A\d+\.\d{3} +-?\d+ \S+ \w+/\d{3} \d+ "),
+    "apache": _APACHE_LINE,
 }
 _ORACLE_RECORD = np.dtype([("time", "<u4"), ("id", "<u8"), ("size", "<u4"), ("next", "<i8")])
 _WEB_HEADINGS = ["client", "time", "method", "url", "status", "bytes"]
@@ -48,7 +53,7 @@ def named_layout(trace: Trace, database: duckdb.DuckDBPyConnection, file: File) 
 def _recognise(file: File) -> str:
     text = "\n".join(line for line in file.text.splitlines()[:50] if line.strip())
     for name, signature in _SIGNATURES.items():
-        if re.match(signature, text):
+        if signature.search(text):
             return name
     # oracleGeneral has no magic number, but each record points to a later one or to none.
     records = len(file.head) // _ORACLE_RECORD.itemsize
@@ -64,8 +69,11 @@ def _apache(file: File, trace: Trace) -> Layout:
         192.0.2.1 - - [03/Mar/2031:08:00:00 +0100] "GET /a.png HTTP/1.1" 200 1200
         f0        f1 f2 f3                  f4     f5   f6     f7        f8  f9
 
-    Splitting at spaces is three times as fast as a regular expression.
+    Splitting at spaces is three times as fast as a regular expression. Apache's "vhost_combined"
+    puts the site and its port first, and they are then part of the URL.
     """
+    has_site = (first := _APACHE_LINE.search(file.text)) and first["site"]
+    fields = [*(["site"] if has_site else []), *(f"f{i}" for i in range(10))]
     parts = f"""(SELECT *,
         epoch(try_strptime(f3, '[%d/%b/%Y:%H:%M:%S')) AS local_s,
         TRY_CAST(left(f4, 5) AS INTEGER) AS zone,
@@ -75,12 +83,13 @@ def _apache(file: File, trace: Trace) -> Layout:
         if(has_protocol, f8, f7) AS status,
         if(has_protocol, f9, f8) AS size_text,
         TRY_CAST(size_text AS UBIGINT) AS size
-        FROM {_lines(file, trace, " ", 10)})"""
+        FROM {_lines(file, trace, " ", fields)})"""
     time_s = "local_s - zone // 100 * 3600 - zone % 100 * 60"
     has_size = "size IS NOT NULL AND NOT contains(size_text, '.') OR size_text = '-'"
     sound = f"""local_s IS NOT NULL AND zone IS NOT NULL AND f5 LIKE '"%'
         AND (url IS NULL OR strlen(status) = 3 AND ({has_size}))"""
-    cells = [_unless_dash("f0"), time_s, "f5[2:]", "url", "status", "size::DOUBLE"]
+    url = "'http://' || site || url" if has_site else "url"
+    cells = [_unless_dash("f0"), time_s, "f5[2:]", url, "status", "size::DOUBLE"]
     scan = numbered(cells, parts, f"{sound} AS sound")
     no_url = Drop("c3 IS NULL", "the request is not METHOD URL PROTOCOL")
     name = "an Apache or nginx log"
@@ -91,7 +100,7 @@ def _apache(file: File, trace: Trace) -> Layout:
 def _squid(file: File, trace: Trace) -> Layout:
     """Squid's native format: time, duration, client, result/status, bytes, method, URL and more."""
     split = "list_filter(string_split(f0, ' '), lambda field: field <> '')"
-    parts = f"(SELECT {split} AS f FROM {_lines(file, trace, _WHOLE_LINE, 1)})"
+    parts = f"(SELECT {split} AS f FROM {_lines(file, trace, _WHOLE_LINE, ['f0'])})"
     time_s, size = "TRY_CAST(f[1] AS DOUBLE)", "TRY_CAST(f[5] AS UBIGINT)::DOUBLE"
     cells = [_unless_dash("f[3]"), time_s, "f[6]", "f[7]", "right(f[4], 3)", size]
     sound = f"len(f) >= 8 AND f[4] LIKE '%/___' AND {time_s} + {size} IS NOT NULL AS sound"
@@ -120,7 +129,7 @@ def _w3c(file: File, trace: Trace) -> Layout:
     # A server writes the directive again when it restarts, perhaps with other fields.
     same_fields = f"regexp_extract_all(f0[9:], '\\S+') = [{', '.join(map(literal, fields))}]"
     changed = "error('the fields change within it. Split it at the line ' || f0)"
-    lines = _lines(file, trace, _WHOLE_LINE, 1, f"f0 LIKE '#Fields:%' AND NOT {same_fields}")
+    lines = _lines(file, trace, _WHOLE_LINE, ["f0"], f"f0 LIKE '#Fields:%' AND NOT {same_fields}")
     split = "string_split(rtrim(f0), if(contains(f0, chr(9)), chr(9), ' '))"
     parts = f"(SELECT if(f0 LIKE '#%', {changed}, {split}) AS f FROM {lines})"
     name = "a W3C log"
@@ -147,21 +156,20 @@ def _oracle_general(database: duckdb.DuckDBPyConnection, file: File) -> Layout:
 
 
 def _lines(
-    file: File, trace: Trace, separator: str, width: int, kept_comments: str = "false"
+    file: File, trace: Trace, separator: str, names: list[str], kept_comments: str = "false"
 ) -> str:
-    """A scan of each line's first fields, as f0, f1 and so on. Quotes mean nothing."""
-    names = [f"f{i}" for i in range(width)]
+    """A scan of each line's first fields, under these names. Quotes mean nothing."""
     types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
     blank = f"trim(concat({', '.join(names)}), ' ' || chr(9)) = ''"
     return f"""(FROM read_csv({source_sql(file.unpacked)}, auto_detect = false, header = false,
         delim = {literal(separator)}, quote = '', escape = '', null_padding = true,
         strict_mode = false, encoding = '{trace.encoding}', columns = {{{types}}})
-        WHERE CASE WHEN f0 LIKE '#%' THEN {kept_comments} WHEN f0 >= '!' THEN true
+        WHERE CASE WHEN {names[0]} LIKE '#%' THEN {kept_comments} WHEN {names[0]} >= '!' THEN true
         ELSE NOT {blank} END)"""
 
 
 def _malformed(name: str, trace: Trace) -> Drop:
-    reason = f"the line is not one of {name}"
+    reason = f"the line does not have the form of {name}"
     if trace.skip_malformed:
         return Drop("sound IS NOT true", reason)
     fix = "Mend it, or set trace.skip_malformed = true to leave such lines out"

@@ -1,5 +1,6 @@
 """Reading a request log into arrays, in order of time."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from edgefed.base.errors import InputError
 from edgefed.scenario.limits import MAX_CYCLES, MAX_REQUESTS, MAX_SIZE_BITS
 from edgefed.scenario.trace import Trace
-from edgefed.tables.columns import Column, fold
+from edgefed.tables.columns import Column, fold, listed
 from edgefed.tables.reader import Table, open_table
 from edgefed.workloads.traces.formats import LineLayout, named_layout
 from edgefed.workloads.traces.labels import Labels, families_of, read_labels
@@ -27,7 +28,7 @@ COLUMNS = (
     Column("time", "time", (
         "timestamp", "ts", "datetime", "date", "time_s", "time_ms", "timestamp_ms", "time_local",
         "arrival", "arrival_time", "op_time",
-    )),
+    ), last_resorts=(("time_iso8601",),)),
     Column("client", "text", (
         "client_id", "user", "user_id", "ip", "client_ip", "c_ip", "remote_addr", "device",
     ), last_resorts=(("remote_ip", "remote_host", "source_ip", "src_ip"), ("host",))),
@@ -101,7 +102,7 @@ def read_log(trace: Trace) -> Log:
         labels = {name: job.result() for name, job in reading.items()}
         sizes, resized_objects = sizing.result()
 
-    _refuse_server_as_client(table, trace, labels.get("client"))
+    _check_guessed_client(table, trace, labels.get("client"))
     columns = _describe_columns(table, factors)
     if time_s is not None:
         unit_s = time_unit_s(table, trace, time_s[0], time_s[-1])
@@ -213,14 +214,21 @@ def _refuse_ignored_settings(table: Table, trace: Trace) -> None:
             )
 
 
-def _refuse_server_as_client(table: Table, trace: Trace, clients: Labels | None) -> None:
-    """Some logs call the client "host". Others mean the server, which would fill one node."""
-    if clients and trace.columns.client is None and fold(table.headings["client"]) == "host":
-        requests = np.bincount(clients.codes[clients.codes != UNKNOWN], minlength=1)
+def _check_guessed_client(table: Table, trace: Trace, clients: Labels | None) -> None:
+    """A heading that usually means the client may not, which would misplace every request."""
+    if clients is None or trace.columns.client is not None:
+        return
+    heading, doubt = table.headings["client"], None
+    if not len(clients.names):  # as user_id is in Caddy's logs
+        if any(re.search("(ip|addr)$", fold(other)) for other in table.unused_headings):
+            doubt = f"{heading!r} is empty in every row, and another column may name the clients"
+    elif fold(heading) == "host":
+        requests = np.bincount(clients.codes[clients.codes != UNKNOWN])
         if requests.max() > len(clients.codes) / 2:
             busiest = clients.names[requests.argmax()]
-            raise InputError(
-                f"{trace.path}: most requests have the host {busiest!r:.80}, so that column may "
-                "name the server. Set trace.columns.client to the clients' column, which may be "
-                '"host", or to "" to spread the requests at random.'
-            )
+            doubt = f"most requests have the host {busiest!r:.80}, which may name the server"
+    if doubt:
+        raise InputError(
+            f'{trace.path}: {doubt}. Set trace.columns.client to the clients\' column, or to "" '
+            f"to spread the requests at random. Unused: {listed(table.unused_headings) or 'none'}."
+        )

@@ -8,7 +8,7 @@ import typer
 from edgefed.base.errors import RunError
 from edgefed_testbed.cli.ledger.options import Source
 from edgefed_testbed.cli.options import AsJson
-from edgefed_testbed.cli.terminal import print_json
+from edgefed_testbed.cli.terminal import print_json, print_table
 
 if TYPE_CHECKING:
     from edgefed_ledger.deliveries.audit import LiveAudit
@@ -63,9 +63,6 @@ def verify(
 
 def balances(source: Source, contract: ContractName = None, as_json: AsJson = False) -> None:
     """Show each node's audited money, and what it gains against standing alone."""
-    from rich.console import Console
-    from rich.table import Table
-
     from edgefed_ledger.trades.findings import Audit
 
     audit = _audit(source, contract)
@@ -84,12 +81,9 @@ def balances(source: Source, contract: ContractName = None, as_json: AsJson = Fa
         tables["Credits a slot, in the evaluation"] = _GAINS
     for title, keys in tables.items():
         headings = [key.replace("_", " ").capitalize() for key in ("node", *keys)]
-        table = Table(*headings, title=title, title_justify="left", box=None, min_width=len(title))
-        for column in table.columns:
-            column.justify = "right"
-        for row in nodes:
-            table.add_row(str(row["node"]), *(_cell(row.get(key)) for key in keys))
-        Console().print(table, "")
+        rows = ([str(row["node"]), *(_cell(row.get(key)) for key in keys)] for row in nodes)
+        print_table(headings, *rows, title=title)
+        print()
     if simulated and not audit.whole:
         typer.echo(f"The ledger is {_NOT_CLOSED}.")
 

@@ -12,7 +12,8 @@ from edgefed_testbed.experiments.runs import simulation_job
 from edgefed_testbed.experiments.study import Study
 
 FIRST_SEED = 3000  # no default was tuned on these
-ATTACKERS, ODD_NODE = (2, 4), 6
+ATTACKERS = 2, 4
+ODD_NODE = 6  # the one that is slow, joins late or cheats
 _FLOWER, _OWN = "flwr.serverapp.strategy:", "edgefed_testbed.experiments.federation.attacks:"
 
 # Each rule's class and options.
@@ -34,12 +35,10 @@ ATTACKS = {
     STEALTHY: [f"{_OWN}Stealthy", "boast"],
 }
 PLAIN_ATTACKS = [name for name in ATTACKS if name != STEALTHY]
-ALPHAS, PARTICIPANTS, SLOWNESS, NOISE_MULTIPLIERS = (
-    (0.1, 1.0),
-    (2, 4, 7),
-    (1, 3, 10),
-    (0.0, 0.01, 0.1),
-)
+ALPHAS = 0.1, 1.0
+PARTICIPANTS = 2, 4, 7
+SLOWNESS = 1, 3, 10
+NOISE_MULTIPLIERS = 0.0, 0.01, 0.1
 CLIPPING_NORM = 1.5  # about the length of an honest update while the model learns fastest
 WIDTHS = (16, 16, 32, 32, 48, 48, 48)
 
@@ -129,11 +128,8 @@ class Results:
     """Runs the plan. Every answer has one entry for each seed."""
 
     def __init__(self, study: Study, plan: Plan) -> None:
-        self.seeds, planned = (
-            range(FIRST_SEED, FIRST_SEED + plan.seeds),
-            list(dict.fromkeys(settings())),
-        )
-        jobs = []
+        self.seeds = range(FIRST_SEED, FIRST_SEED + plan.seeds)
+        planned, jobs = list(dict.fromkeys(settings())), []
         for seed in self.seeds:
             for setting in planned:
                 preset = load_scenario(setting.preset).changed(plan.changes | {"seed": seed})

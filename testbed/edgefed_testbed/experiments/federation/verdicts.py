@@ -14,8 +14,9 @@ def judge_claims(results: Results) -> list[Claim]:
 
 
 def _within(
-    results: Results, source: str, what: str, ours: Setting, other: Setting, most: float
+    results: Results, source: str, what: str, ours: Setting, other: Setting, most: float = 1
 ) -> Claim:
+    """The claim that `ours` costs less than `most` times what `other` does."""
     ratio = results.cost(ours) / results.cost(other)
     return lower(source, what, f"cost ratio, against {most:g}", ratio, most)
 
@@ -29,24 +30,15 @@ def _honest(results: Results) -> Iterator[Claim]:
         yield lower("non-iid", f"{name}: verified drops no honest update", "updates", dropped, 0.5)
     for name, world in worlds.items():
         for rule in [rule for rule in plan.RULES if rule not in ("verified", "FedAvg")]:
-            yield _within(
-                results,
-                "non-iid",
-                f"{name}: verified beats {rule}",
-                world,
-                world._replace(rule=rule),
-                1,
-            )
+            what = f"{name}: verified beats {rule}"
+            yield _within(results, "non-iid", what, world, world._replace(rule=rule))
+    alone = Setting(rule="alone")
     for count in plan.PARTICIPANTS[:-1]:
         what = f"{count} nodes a round beat learning alone"
-        yield _within(
-            results, "participation", what, Setting(participants=count), Setting(rule="alone"), 1
-        )
+        yield _within(results, "participation", what, Setting(participants=count), alone)
     for noise in plan.NOISE_MULTIPLIERS:
         what = f"a noise multiplier of {noise:g} beats learning alone"
-        yield _within(
-            results, "privacy", what, Setting(noise_multiplier=noise), Setting(rule="alone"), 1
-        )
+        yield _within(results, "privacy", what, Setting(noise_multiplier=noise), alone)
 
 
 def _attacked(results: Results) -> Iterator[Claim]:
@@ -74,9 +66,9 @@ def _unlike(results: Results) -> Iterator[Claim]:
         results, "staleness", "a node ten times slower costs under 3%", slow, Setting(), 1.03
     )
     what = "weighting its updates beats dropping them"
-    yield _within(results, "staleness", what, slow, slow._replace(drops_late=True), 1)
+    yield _within(results, "staleness", what, slow, slow._replace(drops_late=True))
     what = "a mix of widths beats the same nodes alone"
-    yield _within(results, "widths", what, mixed, mixed._replace(rule="alone"), 1)
+    yield _within(results, "widths", what, mixed, mixed._replace(rule="alone"))
     costs = (
         results.of_odd_node(Setting(late_joiner=x), "cost") for x in ("global model", "own model")
     )
