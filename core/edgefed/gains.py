@@ -1,6 +1,5 @@
 """Whether trading pays, against standing alone, and whether cheating does, against honesty."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,20 +10,11 @@ from edgefed.runs.inline import for_policy, simulate
 from edgefed.world import World
 
 
-def alone_costs(world: World, model: Arrays) -> dict[int, float]:
-    """Each node's cost per slot on the same requests, with no neighbours.
-
-    A model trained among neighbours may do badly without them, which would flatter trading. So
-    each node gets the cheaper of the run's own policy and `greedy`.
-    """
+def costs_without_neighbours(world: World, model: Arrays | None = None) -> dict[int, float]:
+    """Each node's cost per slot on the same requests: under the model, or else under `greedy`."""
     alone = replace(world, scenario=world.scenario.changed({"network.neighbours": 0}))
-    outcomes = [simulate(alone, model)]
-    if world.scenario.policy != "greedy":
-        outcomes.append(simulate(for_policy(alone, "greedy")))
-    costs: dict[int, float] = {}
-    for row in (row for outcome in outcomes for row in outcome.summary["nodes"]):
-        costs[row["node"]] = min(row["cost"], costs.get(row["node"], math.inf))
-    return costs
+    summary = simulate(for_policy(alone, "greedy") if model is None else alone, model).summary
+    return {row["node"]: row["cost"] for row in summary["nodes"]}
 
 
 def honest_profits(world: World, model: Arrays) -> dict[int, float]:
@@ -49,8 +39,15 @@ def deviation_gains(summary: Mapping[str, Any], honest: Mapping[int, float]) -> 
     return {row["node"]: row["profit"] - honest[row["node"]] for row in rows}
 
 
-def gains_from(summary: Mapping[str, Any], alone: Mapping[int, float]) -> list[dict[str, Any]]:
-    """Credits per slot of the evaluation, row for row with the summary's nodes."""
+def gains_from(
+    summary: Mapping[str, Any], under_model: Mapping[int, float], under_greedy: Mapping[int, float]
+) -> list[dict[str, Any]]:
+    """Credits per slot of the evaluation, row for row with the summary's nodes.
+
+    A model trained among neighbours may do badly without them, which would flatter trading. So
+    each node's cost alone is the lower of its two `costs_without_neighbours`.
+    """
+    alone = {node: min(cost, under_greedy.get(node, cost)) for node, cost in under_model.items()}
     return [
         {
             "node": row["node"],
@@ -64,7 +61,9 @@ def gains_from(summary: Mapping[str, Any], alone: Mapping[int, float]) -> list[d
 
 
 def net_gains(world: World, summary: Mapping[str, Any], model: Arrays) -> list[dict[str, Any]]:
-    rows = gains_from(summary, alone_costs(world, model))
+    rows = gains_from(
+        summary, costs_without_neighbours(world, model), costs_without_neighbours(world)
+    )
     for row, gain in zip(
         rows, deviation_gains(summary, honest_profits(world, model)).values(), strict=False
     ):

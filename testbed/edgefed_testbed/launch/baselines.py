@@ -8,7 +8,7 @@ from typing import Any
 
 from edgefed.base.model import load_model
 from edgefed.base.snapshot import load_snapshot, save_snapshot
-from edgefed.gains import alone_costs, honest_profits
+from edgefed.gains import costs_without_neighbours, honest_profits
 from edgefed.policies import RULES, load_policy
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import for_policy, initial_model, simulate
@@ -33,18 +33,26 @@ def load_baselines(
 
     Two processes share the work if one of them goes through it `backwards`.
     """
-    scenario = world.scenario
-    staying = scheduled_nodes(scenario, schedule_round(scenario, scenario.training.rounds + 1))
-    absent = [node for node in range(world.nodes) if node in absent or node not in staying]
+    absent = absent_from_evaluation(world, absent)
     names = list(dict.fromkeys([*_kept(run), *_names(world, chosen)]))
     for name in reversed(names) if backwards else names:
         kept = _kept(run)
         if name not in kept or kept[name].get("absent_nodes", []) != absent:
-            summary = run_guarded(scenario, partial(_summary, world, name, absent))
-            with run.world.open("rb") as lock:  # any file of the run that is never replaced
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                save_snapshot(run.baselines, _kept(run) | {name: _measures(summary)})
+            measures = run_guarded(world.scenario, partial(measure_baseline, world, name, absent))
+            keep_baselines(run, {name: measures})
     return _kept(run)
+
+
+def absent_from_evaluation(world: World, lost: Sequence[int] = ()) -> list[int]:
+    scenario = world.scenario
+    staying = scheduled_nodes(scenario, schedule_round(scenario, scenario.training.rounds + 1))
+    return [node for node in range(world.nodes) if node in lost or node not in staying]
+
+
+def keep_baselines(run: RunFolder, measured: Mapping[str, dict[str, Any]]) -> None:
+    with run.world.open("rb") as lock:  # any file of the run that is never replaced
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        save_snapshot(run.baselines, {**_kept(run), **measured})
 
 
 def _kept(run: RunFolder) -> dict[str, dict[str, Any]]:
@@ -52,9 +60,11 @@ def _kept(run: RunFolder) -> dict[str, dict[str, Any]]:
 
 
 def load_alone_costs(world: World, run: RunFolder) -> dict[int, float]:
-    """Each node's cost with no neighbours, kept in the same way. It needs the trained model."""
+    """Each node's cost under the trained model with no neighbours, kept in the same way."""
     if not run.alone_costs.exists():
-        costs = run_guarded(world.scenario, partial(alone_costs, world, load_model(run.model)[0]))
+        costs = run_guarded(
+            world.scenario, partial(costs_without_neighbours, world, load_model(run.model)[0])
+        )
         save_snapshot(run.alone_costs, {"costs": costs})
     return load_snapshot(run.alone_costs)["costs"]
 
@@ -80,7 +90,7 @@ def _names(world: World, chosen: BaselineSet) -> list[str]:
     return [name for name in names if name != scenario.policy or scenario.nodes]
 
 
-def _summary(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:
+def measure_baseline(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:
     model = None
     if name == UNTRAINED:
         model = initial_model(world)
@@ -89,8 +99,5 @@ def _summary(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:
         world = replace(world, scenario=apart)
     else:
         world = for_policy(world, name)
-    return simulate(world, model, absent=absent).summary
-
-
-def _measures(summary: Mapping[str, Any]) -> dict[str, Any]:
+    summary = simulate(world, model, absent=absent).summary
     return {k: v for k, v in summary.items() if isinstance(v, float) or k == "absent_nodes"}

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,11 @@ from edgefed.base.errors import RunError
 from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_testbed.launch import BaselineSet, RuntimeName
-from edgefed_testbed.launch.baselines import load_baselines
+from edgefed_testbed.launch.baselines import keep_baselines, load_baselines
 from edgefed_testbed.launch.conclude import conclude
+from edgefed_testbed.launch.head_start import HeadStart
 from edgefed_testbed.launch.inline import run_inline
-from edgefed_testbed.launch.prepare import claim_folder, resolve_world
+from edgefed_testbed.launch.prepare import claim_folder, draw_world, resolve_world
 from edgefed_testbed.launch.progress import Progress
 from edgefed_testbed.launch.request import Request, resume_command
 from edgefed_testbed.launch.rounds import RoundCallback
@@ -29,12 +30,15 @@ WATCH_EVERY_S = 0.25
 
 def launch(request: Request, on_round: RoundCallback | None = None) -> dict[str, Any]:
     """Run what was asked for, and return its summary."""
-    with _few_collections():
-        world = resolve_world(request)
-    with claim_folder(request, world) as run:
+    with ExitStack() as stack:
+        with _few_collections():
+            drawn = draw_world(request)
+            head_start = stack.enter_context(HeadStart(drawn))
+            world = resolve_world(request, drawn)
+        run = stack.enter_context(claim_folder(request, world))
         try:
             if not run.played:
-                _play(request, world, run, on_round)
+                _play(request, world, run, head_start, on_round)
             # The keys have no more use, and without them the folder is safe to pass on.
             shutil.rmtree(run.members, ignore_errors=True)
             return conclude(world, run, request.baselines, request.asked_s)
@@ -62,10 +66,17 @@ def _few_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _play(request: Request, world: World, run: RunFolder, on_round: RoundCallback | None) -> None:
+def _play(
+    request: Request,
+    world: World,
+    run: RunFolder,
+    head_start: HeadStart,
+    on_round: RoundCallback | None,
+) -> None:
     with Supervisor(run) as supervisor, Progress(run, world.scenario, on_round) as progress:
         if request.runtime != RuntimeName.INLINE:
             _start_members(request.runtime, world, run, supervisor)
+        keep_baselines(run, head_start.finish())
         supervisor.start("baselines", partial(_in_background, world, run, request.baselines))
         if request.baselines == BaselineSet.ALL:  # as much work as the run, so it needs two cores
             rest = partial(load_baselines, world, run, request.baselines, backwards=True)

@@ -29,16 +29,28 @@ from edgefed_testbed.launch.request import Request, require_unused
 from edgefed_testbed.user_code import run_apart, run_guarded
 
 
-def resolve_world(request: Request) -> World:
+def draw_world(request: Request) -> World:
+    """The request's world, for which a new run loads no policy yet."""
+    job = (
+        partial(_stored_world, request)
+        if request.resume
+        else partial(build_world, request.scenario)
+    )
+    return run_guarded(request.scenario, job)
+
+
+def resolve_world(request: Request, drawn: World | None = None) -> World:
     """The world as it will be run, with the policy, rule and contract loaded and tried."""
-    world = run_guarded(request.scenario, partial(_world, request))
+    world = run_guarded(
+        request.scenario, partial(_with_plugins, request, drawn or draw_world(request))
+    )
     if run_apart(world.scenario, partial(_try_for, request.runtime, world)):
         import_module("torch")  # once here, and not in each process that is forked from this one
     return world
 
 
-def _world(request: Request) -> World:
-    world = _stored_world(request) if request.resume else for_policy(build_world(request.scenario))
+def _with_plugins(request: Request, drawn: World) -> World:
+    world = drawn if request.resume else for_policy(drawn)
     load_aggregation(world.scenario.training, world.scenario.aggregation)
     try_contract(world.contract, world.catalogue.result_bits.max(), world.catalogue.cycles.max())
     for name in {policy_of(world.scenario, node) for node in range(world.nodes)}:
