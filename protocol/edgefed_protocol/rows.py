@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgefed.base.compiled import compiled
 from edgefed.base.errors import RunError
 from edgefed.market.book import is_valid_order
 from edgefed.market.messages import NEARBY, OFFLOADED, ORDER, OUTCOME, TRADE, Fill
@@ -47,7 +48,7 @@ def decode_fill(message: ToNode, order: np.ndarray, nodes: int, replicas: int, k
         _rows(message.trades, TRADE),
         _rows(message.nearby, NEARBY),
     )
-    if len(fill.outcomes) != len(order) or not _in_range(fill, nodes, replicas, kinds):
+    if len(fill.outcomes) != len(order) or not _in_range(*fill, nodes, replicas, kinds):
         raise ValueError("the fill's rows are out of range or do not match the order")
     return fill
 
@@ -57,13 +58,21 @@ def _rows(data: bytes, dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(bytearray(data), dtype)
 
 
-def _in_range(fill: Fill, nodes: int, replicas: int, kinds: int) -> bool:
-    outcomes, trades, nearby = fill
-    limits = [
-        (outcomes["outcome"], OFFLOADED + 1),
-        (trades["buyer"], nodes),
-        (trades["seller"], nodes),
-    ]
-    for table in (trades, nearby):
-        limits += [(table["replica"], replicas), (table["task"], kinds)]
-    return all(column.max(initial=0) < limit for column, limit in limits)
+@compiled
+def _in_range(
+    outcomes: np.ndarray,
+    trades: np.ndarray,
+    nearby: np.ndarray,
+    nodes: int,
+    replicas: int,
+    kinds: int,
+) -> bool:
+    fits = True
+    for row in outcomes:
+        fits &= row.outcome <= OFFLOADED
+    for trade in trades:
+        fits &= max(trade.buyer, trade.seller) < nodes
+        fits &= trade.replica < replicas and trade.task < kinds
+    for entry in nearby:
+        fits &= entry.replica < replicas and entry.task < kinds
+    return fits

@@ -97,9 +97,14 @@ def row_keys(table: np.ndarray) -> np.ndarray:
     return table["replica"].astype(np.int64) << 32 | table["task"]
 
 
+@compiled
 def is_valid_order(rows: np.ndarray, replicas: int, kinds: int) -> bool:
     """Whether rows from outside this process are safe to clear."""
-    keys, weight = row_keys(rows), rows["link_weight"]
-    in_range = (rows["replica"] < replicas) & (rows["task"] < kinds)
-    usable = (weight > 0) & (weight < np.inf) & (rows["cached"] | (rows["requests"] > 0))
-    return bool((in_range & usable).all() and (keys[1:] > keys[:-1]).all())
+    last_key = -1
+    for row in rows:
+        key = row.replica * kinds + row.task
+        in_range = row.replica < replicas and row.task < kinds and 0 < row.link_weight < np.inf
+        if not (in_range and key > last_key and (row.cached or row.requests > 0)):
+            return False
+        last_key = key
+    return True

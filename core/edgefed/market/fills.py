@@ -17,10 +17,11 @@ class FillWriter:
         rows, starts, neighbours, outcomes, trades = clearing
         places, trade_starts = trades_by_party(trades, neighbours)
         named = take_rows(trades, places)
+        spans = starts[:, :: starts.shape[1] - 1].tolist()  # where each node's rows begin and end
 
-        neighbours_rows = (starts[:, -1] - starts[:, 0])[neighbours] * (neighbours != NOBODY)
+        most_rows = max(end - begin for begin, end in spans) * neighbours.shape[1]
         every_key = (starts.shape[1] - 1) * len(self._entry_of_task)
-        nearby = np.empty(neighbours_rows.sum(axis=1).clip(max=every_key).sum(), NEARBY)
+        nearby = np.empty(len(spans) * min(most_rows, every_key), NEARBY)
         nearby_starts = np.zeros(len(starts) + 1, np.int64)
         _sum_neighbours(rows, starts, neighbours, self._entry_of_task, nearby, nearby_starts)
 
@@ -31,7 +32,7 @@ class FillWriter:
                 named[trade_at[node] : trade_at[node + 1]],
                 nearby[nearby_at[node] : nearby_at[node + 1]],
             )
-            for node, (begin, end) in enumerate(starts[:, [0, -1]].tolist())
+            for node, (begin, end) in enumerate(spans)
         ]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.base.compiled import compiled
-from edgefed.market.book import NO_ROW, find_rows, interest, row_keys
+from edgefed.market.book import NO_ROW, interest
 from edgefed.market.messages import COMPUTED, JOINED, SHARED, Fill
 from edgefed.world import World
 
@@ -39,20 +39,46 @@ class Objections(NamedTuple):
 def check_trades(world: World, node: int, order: np.ndarray, fill: Fill) -> Objections:
     """Hold the trades in a node's fill against its own order and the contract."""
     trades, catalogue = fill.trades, world.catalogue
-    rows = find_rows(row_keys(order), row_keys(trades))
-    q = np.append(interest(order["requests"], order["replica"]), 0)[rows]
-    bits = catalogue.result_bits.take(trades["task"], mode="clip")
-    cycles = catalogue.cycles.take(trades["task"], mode="clip")
-    shared = trades["kind"] == SHARED
-    sizes = np.where(trades["task"] < catalogue.kinds, np.where(shared, bits, cycles), 0)
-    quotes = world.contract.share_price(bits, q)
-    if not shared.all():
-        quotes = np.where(shared, quotes, world.contract.compute_price(cycles, q))
+    rows, q, bits, cycles = np.zeros((4, len(trades)), np.int64)
+    own_q = interest(order["requests"], order["replica"])
+    _look_up(trades, order, own_q, catalogue.result_bits, catalogue.cycles, rows, q, bits, cycles)
+    sizes, quotes = bits, world.contract.share_price(bits, q)
+    if (computed := trades["kind"] != SHARED).any():
+        sizes = np.where(computed, cycles, bits)
+        quotes = np.where(computed, world.contract.compute_price(cycles, q), quotes)
 
     sells = node not in world.scenario.market.refusing
     causes, bought = np.zeros(len(trades), np.uint8), np.zeros(len(order), np.bool_)
     _judge(node, sells, order, fill.outcomes, trades, rows, q, sizes, quotes, bought, causes)
     return Objections(causes, quotes * (causes == LOWER_QUOTE))
+
+
+@compiled
+def _look_up(
+    trades: np.ndarray,
+    order: np.ndarray,
+    own_q: np.ndarray,  # [row]
+    bits_by_task: np.ndarray,
+    cycles_by_task: np.ndarray,
+    rows: np.ndarray,  # [trade]: this and the rest are zeros, and are filled in
+    q: np.ndarray,
+    bits: np.ndarray,
+    cycles: np.ndarray,
+) -> None:
+    """Find each trade's row in the order by bisection, and its sizes if its task exists."""
+    for i, trade in enumerate(trades):
+        wanted, low, high = (trade.replica, trade.task), 0, len(order)
+        rows[i] = NO_ROW
+        while low < high:
+            middle = (low + high) // 2
+            if (order[middle].replica, order[middle].task) < wanted:
+                low = middle + 1
+            else:
+                high = middle
+        if low < len(order) and (order[low].replica, order[low].task) == wanted:
+            rows[i], q[i] = low, own_q[low]
+        if trade.task < len(bits_by_task):
+            bits[i], cycles[i] = bits_by_task[trade.task], cycles_by_task[trade.task]
 
 
 @compiled

@@ -16,8 +16,8 @@ def observe(
 ) -> View:
     """A row for each key that is cached or requested, in rising order."""
     cached_count = len(cached_keys)
-    events = np.concatenate([cached_keys, arrivals])
-    _tasks_to_keys(events[cached_count:], arrival_starts, len(families))
+    events = np.empty(cached_count + len(arrivals), np.int64)
+    _list_keys(events, cached_keys, arrivals, arrival_starts, len(families))
     # A stable sort puts a key's cached copy first, and then its requests as they arrived.
     order = events.argsort(kind="stable")
     starts = np.zeros(len(arrival_starts), np.int64)
@@ -33,10 +33,18 @@ def observe(
 
 
 @compiled
-def _tasks_to_keys(arrivals: np.ndarray, starts: np.ndarray, kinds: int) -> None:
+def _list_keys(
+    events: np.ndarray,
+    cached_keys: np.ndarray,
+    arrivals: np.ndarray,
+    starts: np.ndarray,
+    kinds: int,
+) -> None:
+    for i, key in enumerate(cached_keys):
+        events[i] = key
     for replica in range(len(starts) - 1):
         for i in range(starts[replica], starts[replica + 1]):
-            arrivals[i] += replica * kinds
+            events[len(cached_keys) + i] = replica * kinds + arrivals[i]
 
 
 @compiled
@@ -54,12 +62,14 @@ def _merge(
     """Merge the events of each key into one row."""
     replica, task, key, requests = counts[0], counts[1], counts[2], counts[3]
     copies, last, previous, family = counts[4], counts[5], counts[6], counts[7]
-    cached, miss, row = flags[0], flags[1], -1
+    cached, miss, row, current = flags[0], flags[1], -1, 0
     for event in order:
         if row < 0 or events[event] != key[row]:
             row += 1
             key[row], cached[row] = events[event], event < cached_count
-            replica[row], task[row] = key[row] // len(families), key[row] % len(families)
+            while key[row] >= (current + 1) * len(families):
+                current += 1
+            replica[row], task[row] = current, key[row] - current * len(families)
             copies[row], family[row] = copies_by_key[key[row]], families[task[row]]
             miss[row] = not cached[row] and copies[row] == 0
             starts[replica[row] + 1] += 1
