@@ -73,9 +73,12 @@ class Learner(Policy):
                 # The slope of FedProx's term, μ / 2 × the squared distance from the round's model.
                 parameter.grad += self._proximal_mu * (parameter.detach() - received)
         share *= 1 - (1 - options.final_rate_share) * self.progress
+        by_rate: dict[float, list[Adam]] = {}
         for name, optimiser in self.optimisers.items():
             rate = options.critic_learning_rate if name == "critic" else options.actor_learning_rate
-            optimiser.step(rate * share)
+            by_rate.setdefault(rate, []).append(optimiser)
+        for rate, (first, *others) in by_rate.items():
+            first.step(rate * share, *others)
         if self.site.node == options.bad_node:
             for parameter in self._trained:
                 parameter.data += tensor(self.rng.normal(0, options.bad_noise, parameter.shape))

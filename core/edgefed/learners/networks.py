@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
@@ -64,18 +63,27 @@ class Adam:
         self._squares = [torch.zeros_like(each) for each in self._parameters]
         self._steps = [torch.zeros(()) for _ in self._parameters]
 
-    def step(self, learning_rate: float) -> None:
-        """Follow the gradients that `backward` left, and clear them."""
-        gradients: list[Any] = [each.grad for each in self._parameters]
-        if not gradients or gradients[0] is None:  # nothing was asked for since the last step
+    def step(self, learning_rate: float, *others: "Adam") -> None:
+        """Follow the gradients that `backward` left, and clear them.
+
+        `others` step in the same call, because its overhead is most of a small network's step.
+        """
+        rows = [
+            row
+            for each in (self, *others)
+            for row in zip(each._parameters, each._means, each._squares, each._steps, strict=True)
+            if row[0].grad is not None
+        ]
+        if not rows:
             return
+        parameters, means, squares, steps = map(list, zip(*rows, strict=True))
         with torch.no_grad():
             adam(
-                self._parameters, gradients, self._means, self._squares, [], self._steps,
+                parameters, [each.grad for each in parameters], means, squares, [], steps,
                 fused=True, amsgrad=False, maximize=False,
                 lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
             )  # fmt: skip
-        for each in self._parameters:
+        for each in parameters:
             each.grad = None
 
     def state_dict(self) -> dict[str, list[Tensor]]:

@@ -69,7 +69,7 @@ class Clairvoyant(Policy):
         saving = (saved.cumsum(axis=1) / (stay_slots + _PADDING_SLOTS)).max(axis=1)
         worth = np.maximum(saving, 1e-12) / bits
 
-        keep = pack(view.starts, worth, bits, site.cache_bits)
+        keep = pack(view.replica, worth, bits, site.cache_bits)
         self._held[site.node, view.key] = keep
         return Action(np.where(keep, 1.0, -np.inf), estimated_split(site, view))
 

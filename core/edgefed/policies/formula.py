@@ -1,18 +1,19 @@
 """`formula`: keep what is expected to save the most for its size, here and next door."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
-from scipy.special import expit
 
+from edgefed.base.compiled import compiled
 from edgefed.base.settings import Settings
 from edgefed.contracts import MICRO
 from edgefed.policies.congestion import costs_under_load, task_loads
 from edgefed.policies.interface import Action, Policy, Result, Site, View
 from edgefed.policies.packing import pack
 from edgefed.policies.patience import Patience
-from edgefed.policies.rates import Rates
+from edgefed.policies.rates import NEARBY, OWN, Rates
 from edgefed.policies.split import estimated_split
 
 _TRAFFIC_STEP = 0.05  # of the running means of the node's whole traffic
@@ -24,7 +25,7 @@ _ENTRY_POWER = 0.4  # a newcomer of ten times the mean size must be worth 2.5 ti
 class FormulaOptions(Settings):
     cached_bonus: float = Field(0.05, ge=0, le=10)  # added to the log saving of what is held
     patience: float = Field(0.7, ge=0, lt=1)  # see `Patience`
-    home_share: float = Field(2.2, gt=0, le=1e6)  # see `Formula.home_credit`
+    home_share: float = Field(2.2, gt=0, le=1e6)  # see `Formula._home_bar`
 
 
 class Formula(Policy):
@@ -44,23 +45,22 @@ class Formula(Policy):
 
     def act(self, view: View) -> Action:
         site = self.site
-        self.rates.count_own(view.key[view.requests > 0])
+        self.rates.count_own(view.key, view.requests)
         copies = self.patience.copies(view, self.rng)
         alone = copies == 0
-        own, nearby = self.rates.forecast(view.key)
 
-        share_price = site.share_price[view.task] / MICRO
-        spared = costs_under_load(site, view.task, *self.loads).cheaper - share_price
-        # Negative for a result so large that buying it costs more than a miss: that counts in full.
-        spared = np.minimum(self.home_credit(own, nearby) * spared, spared)
-        saving = np.maximum(own * share_price + alone * (own + nearby) * spared, 1e-12)
+        saving = np.empty(len(alone))
+        miss_cost = costs_under_load(site, view.task, *self.loads).cheaper
+        _expect_savings(
+            saving, alone, self.rates.forecast(view.key), site.share_price[view.task], miss_cost,
+            self._home_bar(),
+        )  # fmt: skip
         log_gain = self.correction(view, alone) + self.options.cached_bonus * view.cached
 
         bits = site.catalogue.result_bits[view.task]
-        # A large newcomer evicts many results, which come back only one request at a time.
-        size = np.maximum(bits * (len(bits) / max(bits.sum(), 1)), 1)
-        worth = saving * np.exp(log_gain) / bits / size ** (_ENTRY_POWER * ~view.cached)
-        keep = pack(view.starts, worth, bits, site.cache_bits)
+        worth = saving * np.exp(log_gain) / bits
+        _burden_large_newcomers(worth, bits, view.cached)
+        keep = pack(view.replica, worth, bits, site.cache_bits)
         self.patience.note(view, keep, copies)
         # What is not packed may still fill a gap.
         return Action(np.where(keep, np.inf, worth), estimated_split(site, view))
@@ -69,18 +69,16 @@ class Formula(Policy):
         """What a subclass adds to each row's log saving."""
         return 0.0
 
-    def home_credit(self, own_rate: np.ndarray, nearby_rate: np.ndarray) -> np.ndarray:
-        """How far a sole holder is credited with the misses that it spares, from 0 to 1.
+    def _home_bar(self) -> float:
+        """The ratio of own rate to the neighbours' at which a sole holder gets half its credit.
 
         With full credit, each task would stay with whoever took it first. So credit goes to a node
         for which the task is `home_share` times as large a part of the traffic as for its
         neighbours. The bar drops as misses become common, since then no better home has room.
         """
-        lacked, missed, lacked_nearby = self.traffic + 1e-3
-        own_share = (own_rate / lacked) / (nearby_rate / lacked_nearby)
-        log_bar = np.log(self.options.home_share) - _BAR_DROP * missed / lacked
-        credit: np.ndarray = expit(_CREDIT_STEEPNESS * (np.log(own_share) - log_bar))
-        return credit
+        lacked, missed, lacked_nearby = (self.traffic + 1e-3).tolist()
+        bar: float = self.options.home_share * math.exp(-_BAR_DROP * missed / lacked)
+        return bar * lacked / lacked_nearby
 
     def observe(self, view: View, action: Action, result: Result) -> None:
         self.rates.end_slot(result.nearby)
@@ -96,3 +94,34 @@ class Formula(Policy):
     def forget(self, keys: np.ndarray) -> None:
         self.rates.forget(keys)
         self.patience.forget(keys)
+
+
+@compiled
+def _expect_savings(
+    saving: np.ndarray,  # [row], filled in
+    alone: np.ndarray,
+    rates: np.ndarray,  # [source, row]
+    share_price_micro: np.ndarray,
+    miss_cost: np.ndarray,
+    home_bar: float,
+) -> None:
+    for i in range(len(saving)):
+        own, nearby, share_price = rates[OWN, i], rates[NEARBY, i], share_price_micro[i] / MICRO
+        saving[i] = own * share_price
+        if alone[i]:
+            credit = 1 / (1 + (home_bar * nearby / own) ** _CREDIT_STEEPNESS)
+            spared = miss_cost[i] - share_price
+            # It is negative if buying costs more than a miss, and then it counts in full.
+            saving[i] += (own + nearby) * min(credit * spared, spared)
+        saving[i] = max(saving[i], 1e-12)
+
+
+@compiled
+def _burden_large_newcomers(worth: np.ndarray, bits: np.ndarray, cached: np.ndarray) -> None:
+    """A large newcomer evicts many results, which come back only one request at a time."""
+    mean_bits = 0.0
+    for each in bits:
+        mean_bits += each / len(bits)
+    for i in range(len(worth)):
+        if not cached[i] and bits[i] > mean_bits:
+            worth[i] /= (bits[i] / mean_bits) ** _ENTRY_POWER

@@ -1,7 +1,5 @@
 """Filling a cache to the brim. Falling score order alone leaves half a result's room unused."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from edgefed.base.compiled import compiled
@@ -10,7 +8,7 @@ _CORE_EACH_SIDE = 7
 
 
 def pack(
-    starts: np.ndarray,  # [replica + 1]
+    replica: np.ndarray,  # [row], rising
     worth: np.ndarray,  # [row], positive: value for each bit
     bits: np.ndarray,  # [row]
     cache_bits: int,
@@ -20,10 +18,25 @@ def pack(
     The margin is the first row, in falling order of worth, that does not fit. Rows well above it
     are kept, and the knapsack is solved exactly for those around it.
     """
-    keep, falling = np.zeros(len(worth), np.bool_), -worth
-    for begin, end in pairwise(starts.tolist()):
-        _fill(keep, begin + falling[begin:end].argsort(kind="stable"), worth, bits, cache_bits)
+    keep = np.zeros(len(worth), np.bool_)
+    _fill_each(keep, np.lexsort((-worth, replica)), replica, worth, bits, cache_bits)
     return keep
+
+
+@compiled
+def _fill_each(
+    keep: np.ndarray,
+    rows: np.ndarray,  # by replica, and then in falling order of worth
+    replica: np.ndarray,
+    worth: np.ndarray,
+    bits: np.ndarray,
+    cache_bits: int,
+) -> None:
+    begin = 0
+    for end in range(1, len(rows) + 1):
+        if end == len(rows) or replica[end] != replica[begin]:
+            _fill(keep, rows[begin:end], worth, bits, cache_bits)
+            begin = end
 
 
 @compiled

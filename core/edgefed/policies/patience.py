@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from edgefed.base.compiled import compiled
 from edgefed.policies.interface import Site, View
 from edgefed.policies.plain_state import PlainState
 
@@ -19,13 +20,9 @@ class Patience(PlainState):
 
     def copies(self, view: View, rng: np.random.Generator) -> np.ndarray:
         """The neighbours' copies of each row, as far as the node heeds them."""
-        contested = np.flatnonzero(self.held_alone[view.key] & (view.copies > 0))
-        if not len(contested):
-            return view.copies
-        has_turn = (view.slot + view.task[contested] - self._node) % self._turns == 0
-        passes = (view.requests[contested] > 0) & (rng.random(len(contested)) < self._chance)
-        copies = view.copies.copy()
-        copies[contested] *= has_turn & ~passes
+        copies, passes = view.copies.copy(), rng.random(len(view.key)) < self._chance
+        rows = view.key, view.task, view.requests
+        _overlook(copies, *rows, passes, self.held_alone, view.slot - self._node, self._turns)
         return copies
 
     def note(self, view: View, kept: np.ndarray, copies: np.ndarray) -> None:
@@ -33,3 +30,20 @@ class Patience(PlainState):
 
     def forget(self, keys: np.ndarray) -> None:
         self.held_alone[keys] = False
+
+
+@compiled
+def _overlook(
+    copies: np.ndarray,
+    key: np.ndarray,
+    task: np.ndarray,
+    requests: np.ndarray,
+    passes: np.ndarray,
+    held_alone: np.ndarray,
+    offset: int,
+    turns: int,
+) -> None:
+    for i in range(len(copies)):
+        has_turn = (offset + task[i]) % turns == 0 and not (requests[i] and passes[i])
+        if held_alone[key[i]] and not has_turn:
+            copies[i] = 0

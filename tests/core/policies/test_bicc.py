@@ -107,7 +107,7 @@ def test_a_record_gives_formulas_forecast_for_any_later_slot():
     rates, history, keys = Rates(2), History(2), np.arange(2)
     for slot in range(30):
         view = view_of(slot, keys, requests=slot in (3, 9, 20))
-        rates.count_own(keys[view.requests > 0])
+        rates.count_own(keys, view.requests)
         history.visit(view, rates.slot)
         if slot == 20:
             record = records(rates, keys, history.table, None)

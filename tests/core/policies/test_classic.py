@@ -137,7 +137,7 @@ def test_packing_a_short_list_matches_trying_every_subset():
             rng.integers(20, 60, 8),
             int(rng.integers(70, 300)),
         )
-        keep = pack(np.array([0, 8]), worth, bits, room)
+        keep = pack(np.zeros(8, int), worth, bits, room)
         best = (subsets @ (worth * bits))[subsets @ bits <= room].max()
         assert bits[keep].sum() <= room
         assert (worth * bits)[keep].sum() == pytest.approx(best)

@@ -39,15 +39,16 @@ def test_rates_are_the_weighted_means_of_every_slots_requests():
     rng, rates = np.random.default_rng(0), Rates(7)
     own, wanted = rng.random((80, 6)) < 0.2, rng.poisson(0.3, (80, 6))
     for slot in range(79):
-        rates.count_own(np.flatnonzero(own[slot]))
+        rates.count_own(np.arange(6), 3 * own[slot])
         rates.end_slot(nearby(range(6), wanted[slot]))
-    rates.count_own(np.flatnonzero(own[79]))
-    found = rates.by_horizon(np.arange(6)) - rates.by_horizon(np.array([6]))
+    rates.count_own(np.arange(6), 3 * own[79])
     heard = np.vstack([np.zeros(6), wanted[:-1]])  # a slot late
     for place, horizon in enumerate(HORIZONS_SLOTS):
         weights = np.exp(np.arange(80) / horizon)
         expected = [np.average(each, axis=0, weights=weights) for each in (own, heard)]
-        np.testing.assert_allclose(found[:, :, place], expected, rtol=1e-3, atol=1e-7)
+        rates.mix = np.eye(len(HORIZONS_SLOTS))[place]
+        found = rates.forecast(np.arange(6)) - rates.forecast(np.array([6]))  # less the prior
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-7)
 
 
 @pytest.mark.parametrize(("life_slots", "best"), [(4, 0), (10**6, -1)])
@@ -55,7 +56,7 @@ def test_the_mix_moves_to_the_horizon_that_suits_the_demand(life_slots, best):
     rng, rates = np.random.default_rng(0), Rates(5000)
     for slot in range(300):
         alive = slot // life_slots * 60 + np.arange(60)
-        rates.count_own(alive[rng.random(60) < 0.3])
+        rates.count_own(alive, 1 * (rng.random(60) < 0.3))
         rates.end_slot(nearby())
     assert rates.mix[best] > 0.6
 

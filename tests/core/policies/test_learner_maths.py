@@ -135,9 +135,9 @@ def test_the_central_learner_steps_along_the_sum_of_all_nodes_gradients(world):
         for node in nodes:
             node.begin(round_, {})
             direct = node.policy.networks.critic.weight1
-            for name, optimiser in node.policy.optimisers.items():
-                optimiser.step = lambda _, x=direct, n=name: n == "critic" and found.append(x.grad)
-        for slot in range(2):
+            for optimiser in node.policy.optimisers.values():
+                optimiser.step = lambda *_, x=direct: found.append(x.grad)
+        for slot in range(4):
             fills = writer.fills(market.clear(slot, [node.order(slot) for node in nodes]))
             for node, fill in zip(nodes, fills, strict=True):
                 node.settle(fill)

@@ -34,19 +34,18 @@ _WARM_UP_STEPS = 20  # Adam's first steps are full-sized however little data the
 
 
 class BiccOptions(ActorCriticOptions, FormulaOptions):
-    actor_learning_rate: float = Field(0.006, ge=0, le=10)  # the trunk's too
-    critic_learning_rate: float = Field(0.006, ge=0, le=10)
+    actor_learning_rate: float = Field(0.008, ge=0, le=10)  # the trunk's too
+    critic_learning_rate: float = Field(0.008, ge=0, le=10)
     final_rate_share: float = Field(0.03, ge=0, le=1)
-    update_every_slots: int = Field(2, ge=1)
     hidden_units: int = Field(48, ge=1, le=1024)
-    batch_rows: int = Field(96, ge=1, le=10**6)  # episodes in a step
+    batch_rows: int = Field(160, ge=1, le=10**6)  # episodes in a step
     replay_rows: int = Field(4096, ge=_EPISODES_EACH_SLOT, le=10**7)
     discount: float = Field(0.995, ge=0, le=1)
     trace_decay: float = Field(0.9, ge=0, le=1)  # λ
     temperature: float = Field(0.35, gt=0, le=100)  # of holding, in units of log rent
     critic_weight: float = Field(10.0, ge=0, le=10**6)  # of its loss, beside the actor's
     steady_damping: float = Field(0.5, ge=0, le=1)  # see `Bicc.correction`
-    family_rows: int = Field(4096, ge=0, le=10**6)  # 0 leaves it blind to families
+    family_rows: int = Field(4096, ge=0, le=10**6)  # 0 or 1 leaves it blind to families
 
 
 class Bicc(Learner, Formula):
@@ -60,7 +59,6 @@ class Bicc(Learner, Formula):
         # task its own unfinished wait as one that never ended.
         self.counted: list[np.ndarray] = []
         self.steps = 0
-        self._sees_families = self.options.family_rows > 0 and site.families > 1
         self._loops = site.demand.repeats_every_slots if site.training else None
         self._tried: offloading.Misses | None = None
         # Set only by a model of release 0.2.0.
@@ -69,8 +67,10 @@ class Bicc(Learner, Formula):
 
     def build(self, rng: np.random.Generator) -> dict[str, nn.Module]:
         units = self.options.hidden_units
+        # Rows that nothing fills would only be sent, averaged and stored in every round.
+        rows = self.options.family_rows if self.site.families > 1 else 1
         return {
-            "families": Families(max(self.options.family_rows, 1)),
+            "families": Families(max(rows, 1)),
             "trunk": Perceptron([inputs.FEATURES, units, units], rng, output_gain=np.sqrt(2)),
             # Outputs start at zero, so that the untrained agent acts as `formula` does.
             "actor": Perceptron([units, 1], rng, output_gain=0),
@@ -107,8 +107,7 @@ class Bicc(Learner, Formula):
         wait = slot - history[:, LAST_VISIT]
         if self.site.training:
             self.waits.end(self.history, slot)
-            begun = (wait == 0).nonzero()[0]
-            begun = begun[self.some_rows(len(begun), _EPISODES_EACH_SLOT)]
+            begun = self.rng.permutation((wait == 0).nonzero()[0])[:_EPISODES_EACH_SLOT]
             self.waits.begin(keys[begun], records[begun], slot)
             self._count_families(visited)
         correction = np.zeros(len(view.key))
@@ -158,6 +157,7 @@ class Bicc(Learner, Formula):
 
     def load_weights(self, weights: Arrays) -> None:
         if not is_version_1(weights):
+            self.networks.families.fit(weights.get("families.embedding"))
             super().load_weights(weights)
         elif self.site.training or is_retired(weights):
             if not self._old_model and self.site.node == 0:
@@ -171,6 +171,10 @@ class Bicc(Learner, Formula):
             super().load_state(state)
         else:  # written by release 0.2.0
             self.load_weights(state["networks"])
+
+    @property
+    def _sees_families(self) -> bool:
+        return self.site.families > 1 and self.networks.families.rows > 1
 
     def _profiles(
         self, task: np.ndarray, family: np.ndarray, visits: np.ndarray

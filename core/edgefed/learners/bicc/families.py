@@ -37,12 +37,21 @@ class Families(nn.Module):
 
     def __init__(self, rows: int) -> None:
         super().__init__()
+        self._allocate(rows)
+
+    def fit(self, embedding: np.ndarray | None) -> None:
+        """Take on the rows of a model that is about to be loaded, which may be another world's."""
+        if embedding is not None and embedding.ndim and 0 < len(embedding) != self.rows:
+            self._allocate(len(embedding))
+
+    def _allocate(self, rows: int) -> None:
+        self.rows = rows
         self.embedding = nn.Parameter(torch.zeros(rows, 2 * _COLUMNS), requires_grad=False)
         self._histograms = self.embedding.numpy().reshape(rows, 2, _COLUMNS)
 
     def cells(self, history: np.ndarray) -> np.ndarray:
         """The cells to `add` for tasks [task, history's column] that have just had a visit."""
-        first_cell = (history[:, HOME_FAMILY] - 1) % len(self._histograms) * 2 * _COLUMNS
+        first_cell = (history[:, HOME_FAMILY] - 1) % self.rows * 2 * _COLUMNS
         visits, column = history[:, VISITS], _EDGES_SLOTS.searchsorted(history[:, LAST_GAP])
         ended = first_cell + (visits > 2) * _COLUMNS + column
         began = first_cell + (visits > 1) * _COLUMNS
@@ -54,7 +63,7 @@ class Families(nn.Module):
     def profiles(self, family: np.ndarray, visits: np.ndarray) -> np.ndarray:
         """[task, PROFILE_COLUMNS]: the histogram of each task's present kind of wait, and how many
         waits of either kind began."""
-        row = family % len(self._histograms)
+        row = family % self.rows
         histogram = self._histograms[row, (visits > 1).astype(int)]
         # Noise from an aggregation rule can make a count negative.
         profiles = np.concatenate([histogram, self._histograms[row, :, 0]], axis=1) / _COUNT

@@ -12,7 +12,7 @@ from edgefed.base.compiled import compiled
 from edgefed.learners.bicc import families
 from edgefed.learners.bicc.families import describe_family
 from edgefed.learners.bicc.history import FIRST_VISIT, HOME_FAMILY, LAST_GAP, LAST_VISIT, VISITS
-from edgefed.policies.rates import HORIZONS, HORIZONS_SLOTS, PRIOR_REQUESTS, Rates
+from edgefed.policies.rates import HORIZONS, HORIZONS_SLOTS, Rates, faded_count
 
 # A record's columns: own counts and the neighbours', by horizon; these; and the family's profile.
 _SLOTS_SEEN, _AGE, _GAP, _VISITS, _HOME, _PROFILE = range(2 * HORIZONS, 2 * HORIZONS + 6)
@@ -80,9 +80,10 @@ def _describe(
     for i, wait in enumerate(waits):
         inputs, record, forecast, own, nearby = all_inputs[i], all_records[i], 0.0, 0.0, 0.0
         for h in range(HORIZONS):
-            kept = math.exp(-wait / HORIZONS_SLOTS[h])
-            prior = PRIOR_REQUESTS * (h == HORIZONS - 1)
-            own, nearby = record[h] * kept + prior, record[HORIZONS + h] * kept + prior
+            own, nearby = (
+                faded_count(record[h], h, wait),
+                faded_count(record[HORIZONS + h], h, wait),
+            )
             span = (1 - math.exp(-(record[_SLOTS_SEEN] + wait) / HORIZONS_SLOTS[h])) / _FADE[h]
             inputs[h] = (own + nearby) / span
             forecast += mix[h] * inputs[h]

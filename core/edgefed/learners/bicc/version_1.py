@@ -72,7 +72,7 @@ class Version1:
         worth = (
             np.exp(log_saving.clip(-30, 30) + self._options["cached_bonus"] * view.cached) / bits
         )
-        keep = pack(view.starts, worth, bits, site.cache_bits)
+        keep = pack(view.replica, worth, bits, site.cache_bits)
         sent = estimated_split(site, view)
         gain = relative_gain(*added_costs(site, view.replica, view.task, view.miss & ~sent, sent))
         return Action(np.where(keep, np.inf, worth), gain / TEMPERATURE + correction > 0)

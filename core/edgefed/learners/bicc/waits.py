@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgefed.base.compiled import compiled
 from edgefed.learners.bicc.history import ASKERS, LAST_VISIT, History
 from edgefed.learners.bicc.inputs import RECORD_COLUMNS
 from edgefed.policies.plain_state import PlainState
@@ -48,10 +49,7 @@ class Waits(PlainState):
 
     def end(self, history: History, slot: int) -> None:
         """End the waits of the tasks that have a visit in this slot."""
-        places = (np.minimum(self.ended_at, self.watched_until) == _NEVER).nonzero()[0]
-        places = places[history.table[self.key[places], LAST_VISIT] == slot]
-        self.ended_at[places] = slot
-        self.reward[places] = history.table[self.key[places], ASKERS]
+        _end(self.key, self.ended_at, self.watched_until, self.reward, history.table, slot)
 
     def stop_watching(self, keys: np.ndarray, slot: int) -> None:
         """What becomes of these keys after this slot is no part of their episodes."""
@@ -78,3 +76,18 @@ class Waits(PlainState):
             step < steps[episode] - 1,
             step < completed[episode],
         )
+
+
+@compiled
+def _end(
+    key: np.ndarray,
+    ended_at: np.ndarray,
+    watched_until: np.ndarray,
+    reward: np.ndarray,
+    history: np.ndarray,
+    slot: int,
+) -> None:
+    for place in range(len(key)):
+        is_open = ended_at[place] == watched_until[place] == _NEVER
+        if is_open and history[key[place], LAST_VISIT] == slot:
+            ended_at[place], reward[place] = slot, history[key[place], ASKERS]
