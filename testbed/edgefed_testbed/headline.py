@@ -46,6 +46,11 @@ def warnings(summary: Mapping[str, Any], scenario: Scenario) -> list[str]:
         sentences.append(f"This run had {'; '.join(lost)}.")
     if summary.get("absent_nodes"):
         sentences.append("Every figure is for the remaining nodes only.")
+    if summary.get("model_retired"):
+        sentences.append(
+            "Release 0.2.0 began this model's training, which cannot be continued, so bicc acts "
+            "as formula does. Start a new run to train it."
+        )
     if sentence := overload(summary, scenario):
         sentences.append(sentence)
     return sentences

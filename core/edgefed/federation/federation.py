@@ -9,6 +9,7 @@ from edgefed.base.model import model_sha256
 from edgefed.base.storage import Arrays
 from edgefed.federation.accounts import Accounts, books_of, money, with_takings
 from edgefed.federation.aggregator import Aggregator
+from edgefed.learners.bicc.retirement import is_retired
 from edgefed.market.takings import Takings
 from edgefed.node.measures import Tally, total
 from edgefed.node.update import Update
@@ -167,8 +168,10 @@ class Federation:
                     "cached_tasks": update.cached_tasks,
                 }
             )
+        retired = any(is_retired(self.weights_of(node)) for node in measured)
         return {
             "policy": scenario.policy,
+            **({"model_retired": True} if retired else {}),
             "seed": scenario.seed,
             **network.measures(),
             **network.details(),

@@ -40,12 +40,15 @@ class Verified(BySamples):
         nodes, dropped = [update.node for update in updates], {}
         for part, names in parts_of(start.model).items():
             steps = np.array([_step(update.weights, start.model, names) for update in updates])
-            lengths = self._relative_lengths(steps, updates)
-            for place in np.flatnonzero(lengths > DROPPED_AT).tolist():
-                dropped[nodes[place]] = f"it was {lengths[place]:.3g} times as long as the others"
-            for place in np.flatnonzero((lengths > CLIPPED_AT) & (lengths <= DROPPED_AT)).tolist():
-                _shorten(updates[place].weights, start.model, names, CLIPPED_AT / lengths[place])
-            self._compare_directions(part, updates, steps, set(dropped))
+            lengths = _lengths(steps)
+            relative = self._relative_lengths(lengths, updates)
+            for place in np.flatnonzero(relative > DROPPED_AT).tolist():
+                dropped[nodes[place]] = f"it was {relative[place]:.3g} times as long as the others"
+            for place in np.flatnonzero(
+                (relative > CLIPPED_AT) & (relative <= DROPPED_AT)
+            ).tolist():
+                _shorten(updates[place].weights, start.model, names, CLIPPED_AT / relative[place])
+            self._compare_directions(part, updates, steps, lengths, set(dropped))
         dropped |= dict.fromkeys(
             filter(self._pulls_against, nodes), "its node pulls against the others"
         )
@@ -57,12 +60,11 @@ class Verified(BySamples):
         shares[kept] = self.shares(sound)
         return Aggregate(self.combine(sound, shares[kept]), shares, dropped)
 
-    def _relative_lengths(self, steps: np.ndarray, updates: Sequence[Update]) -> np.ndarray:
+    def _relative_lengths(self, lengths: np.ndarray, updates: Sequence[Update]) -> np.ndarray:
         """Each step's length over the median. A busier node may learn more, up to the cap."""
-        lengths = _lengths(steps)
         # A node that was asked for nothing has learned nothing, and is no measure of the others.
         if np.count_nonzero(lengths) < LEAST_FOR_LENGTHS:
-            return np.zeros(len(steps))
+            return np.zeros(len(lengths))
         seen = np.array([update.samples_seen for update in updates])
         busyness = seen / max(np.median(seen[lengths > 0]), 1)
         return (
@@ -72,10 +74,15 @@ class Verified(BySamples):
         )
 
     def _compare_directions(
-        self, part: str, updates: Sequence[Update], steps: np.ndarray, too_long: set[int]
+        self,
+        part: str,
+        updates: Sequence[Update],
+        steps: np.ndarray,
+        lengths: np.ndarray,
+        too_long: set[int],
     ) -> None:
         """Note each step's cosine with the sum of the trusted others' directions."""
-        lengths, nodes = _lengths(steps), [update.node for update in updates]
+        nodes = [update.node for update in updates]
         trusted = np.array([not (node in too_long or self._pulls_against(node)) for node in nodes])
         trusted &= lengths > 0
         if np.count_nonzero(lengths) < LEAST_FOR_DIRECTIONS or trusted.sum() < LEAST_FOR_LENGTHS:

@@ -25,6 +25,7 @@ from edgefed.scenario import load_scenario
 from edgefed.scenario.schedule import schedule_round
 from edgefed.workloads.building import build_world
 from edgefed.world import load_world
+from edgefed_testbed.launch.results import verdict
 from paths import ROOT
 from views import nearby, view_of
 
@@ -172,6 +173,17 @@ def test_a_narrow_model_is_the_leading_slice_of_a_wide_one():
     assert scores[0] == pytest.approx(scores[1], rel=1e-4)
 
 
+def test_a_model_fits_a_world_with_more_or_fewer_families():
+    worlds = [build_world(load_scenario(*given)) for given in [("paper",), ("iot", SMALL_IOT)]]
+    models = [initial_model(world) for world in worlds]
+    assert [len(model["families.embedding"]) for model in models] == [1, 4096]
+    for world, model in zip(worlds, reversed(models), strict=True):
+        policy = Bicc(Subarea(world, 0, "evaluate", 1).site)
+        policy.load_weights(model)
+        assert model_sha256(policy.weights()) == model_sha256(model)
+        assert len(policy.act(view_of(0, range(9))).scores) == 9
+
+
 def test_fedproxs_term_adds_mu_times_the_distance_to_the_gradient():
     world = build_world(load_scenario("paper", BRIEF))
     (node,) = open_nodes(world, schedule_round(world.scenario, 1), [0])
@@ -211,9 +223,10 @@ def test_a_model_of_0_2_0_costs_what_it_did(settings, cost_in_0_2_0):
     outcome = simulate(given, model)
     assert outcome.summary["cost"] == pytest.approx(cost_in_0_2_0, rel=0.01)
     assert outcome.summary["model_sha256"] == model_sha256(model)
+    assert "model_retired" not in outcome.summary
 
 
-def test_a_run_that_0_2_0_left_half_trained_finishes_as_formula(caplog, tmp_path):
+def test_a_run_that_0_2_0_left_half_trained_finishes_as_formula(tmp_path):
     folder = ROOT / "tests/core/format_1"
     longer = ["training.rounds=3", "evaluation.slots=40"]
     world = load_world(
@@ -231,7 +244,9 @@ def test_a_run_that_0_2_0_left_half_trained_finishes_as_formula(caplog, tmp_path
     assert not [event for record in run.rounds() for event in record.events]
     formula = simulate(world.scenario.changed({"policy": "formula"})).summary["cost"]
     assert run.federation.summary()["cost"] == formula
-    assert "acts as formula" in caplog.text
+    assert "acts as formula" in verdict(
+        run.federation.summary() | {"baselines": {}}, world.scenario
+    )
 
 
 def test_the_defaults_of_0_2_0_in_a_version_1_file_become_todays(tmp_path):

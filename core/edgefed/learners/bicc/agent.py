@@ -1,6 +1,5 @@
 """The `bicc` policy: how its parts meet in a slot and in a gradient step."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,8 @@ from edgefed.learners.bicc import inputs, offloading
 from edgefed.learners.bicc.families import Families
 from edgefed.learners.bicc.history import HOME_FAMILY, LAST_VISIT, VISITS, History
 from edgefed.learners.bicc.holding import RENTS, hold_chances, holding_losses, holding_returns
-from edgefed.learners.bicc.version_1 import (
-    RETIREMENT_NOTICE,
-    Version1,
-    is_retired,
-    is_version_1,
-    retired,
-)
+from edgefed.learners.bicc.retirement import is_retired, is_version_1, retired
+from edgefed.learners.bicc.version_1 import Version1
 from edgefed.learners.bicc.waits import Waits
 from edgefed.learners.learner import ActorCriticOptions, Learner
 from edgefed.learners.networks import Perceptron, tensor
@@ -160,8 +154,6 @@ class Bicc(Learner, Formula):
             self.networks.families.fit(weights.get("families.embedding"))
             super().load_weights(weights)
         elif self.site.training or is_retired(weights):
-            if not self._old_model and self.site.node == 0:
-                logging.getLogger(__name__).warning(RETIREMENT_NOTICE)
             self._old_model = retired(weights)
         else:
             self._old_model, self._version_1 = weights, Version1(self.site, self.options, weights)

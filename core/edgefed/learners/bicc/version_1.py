@@ -14,28 +14,6 @@ from edgefed.policies.packing import pack
 from edgefed.policies.split import estimated_split
 
 _ACTOR = ("weight1", "bias1", "weight2", "bias2", "direct")
-RETIREMENT_NOTICE = (
-    "Release 0.2.0 began this model's training, which cannot be continued, so bicc acts as "
-    "formula does. Start a new run to train it."
-)
-
-
-def is_version_1(weights: Arrays) -> bool:
-    return "actor.direct" in weights
-
-
-def retired(weights: Arrays) -> Arrays:
-    """The model for a run of that release that still has rounds to train.
-
-    Its network can no longer be trained, and half-trained it may cost twice what it would in the
-    end. `formula` costs about what the finished one did, so it acts instead. The cloud accepts only
-    arrays of the old shapes, and a critic of zeros is how they say so.
-    """
-    return {name: array * name.startswith("actor") for name, array in weights.items()}
-
-
-def is_retired(weights: Arrays) -> bool:
-    return not np.any(weights.get("critic.weight1", 1))
 
 
 class Version1:
