@@ -52,7 +52,7 @@ def read_seconds_and_gigabytes(path: Path) -> tuple[float, float]:
     from edgefed.workloads.building import build_world
 
     scenario = load_scenario().changed({"trace.path": str(path)})
-    seconds = best_seconds(lambda: build_world(scenario), repeats=2)
+    seconds = best_seconds(lambda: build_world(scenario), repeats=3)
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
@@ -69,7 +69,7 @@ def reading(folder: Path, names: Sequence[str]) -> None:
     for name in names:
         path = folder / name
         write_log(path, REQUESTS, shuffled=name == "shuffled.csv")
-        peer_s = best_seconds(lambda path=path: scan_and_sort(path), repeats=2)
+        peer_s = best_seconds(lambda path=path: scan_and_sort(path), repeats=3)
         report(f"{name}, {REQUESTS:,} requests: DuckDB's scan and sort", peer_s, "s")
         report_reading(path, peer_s, at_most=2)
         if name == "log.csv":

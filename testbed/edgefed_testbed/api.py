@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -117,23 +118,25 @@ def compare(
     first_seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Iterable[Any]] | None = None,
-    labels: Mapping[str, str] | None = None,
+    labels: Mapping[Any, str] | None = None,
     out: str | Path | None = None,
     resume: bool = False,
     workers: int | None = None,
     cluster: str | None = None,
 ) -> Comparison:
     """Do what `edgefed compare` does. If `policies` is a mapping, its keys label them."""
-    if seeds < 1 or (workers is not None and workers < 1):
-        raise InputError("seeds and workers are counts. Make each at least 1.")
+    if not isinstance(seeds, Integral) or seeds < 1 or (workers is not None and workers < 1):
+        raise InputError("seeds and workers are counts. Make each a whole number from 1.")
     if isinstance(policies, Mapping):
         given = {_text(policy): label for label, policy in policies.items()}
         listed = list(policies.values())
     else:
         listed = [policies] if isinstance(policies, str | type) else list(policies)
         given = {_text(each): each.__name__ for each in listed if isinstance(each, type)}
+    if not listed:
+        raise InputError('Name the policies to compare, as in policies=["lru", MyPolicy].')
     assignments = _assignments(settings or {})
-    sweeps = [f"{key}={','.join(map(_text, values))}" for key, values in (sweep or {}).items()]
+    sweeps = [_sweep(key, values) for key, values in (sweep or {}).items()]
     with _as_source(scenario) as source:
         assert source
         cells = plan_cells(source, ",".join(map(_text, listed)), assignments, sweeps, seeds)
@@ -146,7 +149,7 @@ def compare(
         Workers(workers, cluster),
         name=Path(source).stem,
         out=None if out is None else Path(out),
-        labels={**given, **(labels or {})},
+        labels=given | {_text(key): str(label) for key, label in (labels or {}).items()},
         resume=resume,
     )
 
@@ -173,8 +176,16 @@ def _assignments(settings: Mapping[str, Any]) -> list[str]:
     return assignments
 
 
+def _sweep(key: str, values: Iterable[Any]) -> str:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise InputError(f"The sweep of {key} is {values!r}, but it should be a list of values.")
+    return f"{key}={','.join(map(_text, values))}"
+
+
 def _text(value: Any) -> str:
     """A value as it is written after --set, and a class as module:Class."""
+    if value is None:
+        return "none"
     if isinstance(value, str | Path):
         return str(value)
     if not isinstance(value, type):

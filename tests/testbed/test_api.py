@@ -75,8 +75,8 @@ def test_labels_reach_the_tables_and_the_figure_as_text(tmp_path):
     assert table.to_dict() == pytest.approx(means.to_dict())
     assert set(pd.read_csv(tmp_path / "cost.csv")["policy"]) == {label, "LFU"}
     assert '"title": "Cache"' in found.chart().to_json()
-    assert repr(found).startswith("Cache  Policy") and len(repr(found).splitlines()) == 5
-    assert r"1e+06 & 50\% of \$x\_1\$ \& \textbackslash{}input\{this\} & " in found.latex()
+    assert repr(found).split()[:2] == ["Cache", "Policy"] and len(repr(found).splitlines()) == 5
+    assert r"1,000,000 & 50\% of \$x\_1\$ \& \textbackslash{}input\{this\} & " in found.latex()
     assert (tmp_path / "table.tex").read_text() == found.latex()
 
 
@@ -90,6 +90,9 @@ def test_mistakes_are_named():
         (lambda: library.run(settings={"nodes": 3}), "network.nodes"),
         (lambda: library.compare(policies=["lru"], labels={"lur": "LRU"}), "Did you mean 'lru'"),
         (lambda: library.compare(policies=["lru", "lfu"], labels={"lru": "lfu"}), "same label"),
+        (lambda: library.compare(["lru"]), "Name the policies"),
+        (lambda: library.compare(policies="lru", seeds=[1, 2]), "whole number"),
+        (lambda: library.compare(policies="lru", sweep={"market.contract": "flat"}), "a list"),
     ]:
         with pytest.raises(library.InputError, match=message):
             call()

@@ -32,6 +32,7 @@ class Layout:
     nested_from: int | None = None  # the headings from here on are paths into JSON objects
     separator: str | None = None  # of a CSV file, like the next
     rows_before_data: int = 0
+    has_no_spaces: bool = False  # in any cell, so that none needs trimming
 
     encoding_advice: ClassVar[str] = ""  # for a file that is not UTF-8
 

@@ -60,7 +60,8 @@ class Parser:
             if self._layout.holds_lists(position):
                 sql = f'"{column.name}"::VARCHAR[]'
             elif column.kind == "text":
-                sql = f"nullif({trimmed(_text(column))}, '')"
+                text = _text(column) if self._layout.has_no_spaces else trimmed(_text(column))
+                sql = f"nullif({text}, '')"
             else:
                 value = f"parsed_{len(values)}"
                 values.append(f"{self._value(column, spelt[column])} AS {value}")

@@ -21,9 +21,13 @@ class Interval(NamedTuple):
         return self.text(digits=3)
 
     def text(self, digits: int) -> str:
-        if self.low is None:
-            return f"{self.mean:.{digits}g}"
-        return f"{self.mean:.{digits}g} [{self.low:.{digits}g}, {self.high:.{digits}g}]"
+        """Trailing zeros are kept, as a paper's table needs them."""
+        mean, *ends = (
+            f"{x:,.0f}" if abs(x) >= 10**digits - 0.5 else f"{x:#.{digits}g}".rstrip(".")
+            for x in self
+            if x is not None
+        )
+        return f"{mean} [{', '.join(ends)}]" if ends else mean
 
 
 def mean_interval(values: ArrayLike) -> Interval:

@@ -14,7 +14,6 @@ _LATEX_ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # which the \\ of the row above would take for its own
 )
 
 
@@ -53,9 +52,7 @@ def text_table(rows: Sequence[Sequence[str]]) -> str:
 def latex_table(comparison: Mapping[str, Any]) -> str:
     """A tabular for the booktabs package, with any warnings as its last rows."""
     table = results_table(comparison)
-    headings, *rows = (
-        " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\" for row in table
-    )
+    headings, *rows = map(_latex_row, table)
     names, columns = len(comparison["swept"]) + 1, len(table[0])
     notes = [
         rf"\multicolumn{{{columns}}}{{p{{0.9\linewidth}}}}{{{text.translate(_LATEX_ESCAPES)}}} \\"
@@ -64,6 +61,12 @@ def latex_table(comparison: Mapping[str, Any]) -> str:
     begin = rf"\begin{{tabular}}{{{'l' * names}{'r' * (columns - names)}}}"
     lines = begin, r"\toprule", headings, r"\midrule", *rows, r"\bottomrule", *notes
     return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _latex_row(cells: Sequence[str]) -> str:
+    row = " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells)
+    # The command that ends the row above would take a leading [ or * for its own.
+    return "{}" * row.lstrip().startswith(("[", "*")) + row + r" \\"
 
 
 def cost_chart(comparison: Mapping[str, Any]) -> tuple["alt.LayerChart", list[Row]]:
@@ -91,4 +94,5 @@ def cost_chart(comparison: Mapping[str, Any]) -> tuple["alt.LayerChart", list[Ro
 
 
 def _shown(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) and float(f"{value:g}") == value else str(value)
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e12
+    return f"{value:,.0f}" if is_whole else str(value)

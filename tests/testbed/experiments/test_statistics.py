@@ -3,7 +3,12 @@ import pytest
 from scipy import stats
 
 from edgefed_testbed.experiments.claims import close, higher, lower, lower_by_ratio, markdown_table
-from edgefed_testbed.experiments.intervals import paired_difference, paired_ratio, summarise
+from edgefed_testbed.experiments.intervals import (
+    Interval,
+    paired_difference,
+    paired_ratio,
+    summarise,
+)
 
 # Worlds differ far more than the two policies do, so only pairing can tell those apart.
 WORLDS = np.array([10.0, 20.0, 35.0, 50.0])
@@ -59,3 +64,8 @@ def test_verdicts(judge, arguments, verdict):
     claim = judge("Fig. 1", "a claim", "cost", *arguments)
     assert claim.verdict == verdict
     assert markdown_table([claim]).endswith(f"| {verdict} |\n")
+
+
+def test_an_interval_prints_the_same_digits_for_each_figure():
+    assert str(Interval(2.0, 0.0, 100.0)) == "2.00 [0.00, 100]"
+    assert str(Interval(13_608.2, None, None)) == "13,608"

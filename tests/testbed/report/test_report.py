@@ -158,7 +158,7 @@ def test_a_comparison_leaves_a_page(edgefed, tmp_path, browser):
     browser.open((tmp_path / "report.html").as_uri(), "comparison")
     bars = browser.marks("Cost in the evaluation", "rect")
     assert {bar["policy"]: bar["cost"] for bar in bars} == near(costs)
-    assert f"lru {costs['lru']:.3g} [" in browser.card("Figures").text
+    assert f"lru {costs['lru']:#.3g} [" in browser.card("Figures").text
     assert [point["round"] for point in browser.marks("Learning curves", "symbol")] == [1, 2]
 
 

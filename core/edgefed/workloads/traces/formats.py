@@ -13,7 +13,8 @@ from edgefed.tables.layouts import Drop, Layout, literal, numbered, source_sql
 
 # On any of the first lines, since a container's log starts with the server's own messages.
 _APACHE_LINE = re.compile(
-    r'^(?P<site>[\w.-]+:\d+ )?[\w.:%-]+ \S+ \S+ \[\d\d/\w{3}/\d{4}(:\d\d){3} [+-]\d{4}\] "',
+    r"^(?P<site>[\w.-]+:\d+ )?[\w.:%-]+ \S+ \S+ \[\d\d/\w{3}/\d{4}(:\d\d){3} "
+    r'(?P<zone>[+-]\d{4})\] "',
     re.MULTILINE,
 )
 _SIGNATURES = {
@@ -22,9 +23,6 @@ _SIGNATURES = {
     "apache": _APACHE_LINE,
 }
 _ORACLE_RECORD = np.dtype([("time", "<u4"), ("id", "<u8"), ("size", "<u4"), ("next", "<i8")])
-_WEB_HEADINGS = ["client", "time", "method", "url", "status", "bytes"]
-_WEB_TYPES = ["VARCHAR", "DOUBLE", "VARCHAR", "VARCHAR", "VARCHAR", "DOUBLE"]
-_WEB_COLUMNS = {"object": "url", "time": "time", "client": "client", "size": "bytes"}
 _WHOLE_LINE = "\x01"  # a separator that logs do not hold
 
 
@@ -72,11 +70,12 @@ def _apache(file: File, trace: Trace) -> Layout:
     Splitting at spaces is three times as fast as a regular expression. Apache's "vhost_combined"
     puts the site and its port first, and they are then part of the URL.
     """
-    has_site = (first := _APACHE_LINE.search(file.text)) and first["site"]
+    first = _APACHE_LINE.search(file.text)
+    has_site, usual_zone = (first["site"], first["zone"]) if first else (None, "+0000")
     fields = [*(["site"] if has_site else []), *(f"f{i}" for i in range(10))]
     parts = f"""(SELECT *,
         epoch(try_strptime(f3, '[%d/%b/%Y:%H:%M:%S')) AS local_s,
-        TRY_CAST(left(f4, 5) AS INTEGER) AS zone,
+        if(f4 = '{usual_zone}]', {int(usual_zone)}, TRY_CAST(left(f4, 5) AS INTEGER)) AS zone,
         f7 LIKE 'HTTP/%' AS has_protocol,
         -- Requests of HTTP/0.9 name no protocol, so the later fields come one earlier.
         CASE WHEN has_protocol THEN f6 WHEN f6 LIKE '/%"' THEN f6[:-2] END AS url,
@@ -94,7 +93,7 @@ def _apache(file: File, trace: Trace) -> Layout:
     no_url = Drop("c3 IS NULL", "the request is not METHOD URL PROTOCOL")
     name = "an Apache or nginx log"
     drops = [_malformed(name, trace), no_url]
-    return LineLayout(file, name, _WEB_HEADINGS, _WEB_TYPES, scan, drops, _WEB_COLUMNS)
+    return _web_layout(file, name, scan, drops)
 
 
 def _squid(file: File, trace: Trace) -> Layout:
@@ -107,7 +106,14 @@ def _squid(file: File, trace: Trace) -> Layout:
     name, scan = "a Squid log", numbered(cells, parts, sound)
     no_url = Drop("c3 = '-' OR c3 LIKE 'error:%'", "the request names no URL")
     drops = [_malformed(name, trace), no_url]
-    return LineLayout(file, name, _WEB_HEADINGS, _WEB_TYPES, scan, drops, _WEB_COLUMNS)
+    return _web_layout(file, name, scan, drops)
+
+
+def _web_layout(file: File, name: str, scan: str, drops: list[Drop]) -> Layout:
+    headings = ["client", "time", "method", "url", "status", "bytes"]
+    types = ["DOUBLE" if heading in ("time", "bytes") else "VARCHAR" for heading in headings]
+    columns = {"object": "url", "time": "time", "client": "client", "size": "bytes"}
+    return LineLayout(file, name, headings, types, scan, drops, columns, has_no_spaces=True)
 
 
 def _w3c(file: File, trace: Trace) -> Layout:

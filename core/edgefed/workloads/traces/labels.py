@@ -1,6 +1,5 @@
 """A log's columns of names: objects, clients, nodes and families."""
 
-import re
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -9,13 +8,13 @@ import numpy as np
 from edgefed.base.errors import InputError
 from edgefed.scenario.limits import MAX_KINDS
 from edgefed.tables.reader import Table
-from edgefed.workloads.traces.numbering import number_keys
+from edgefed.workloads.traces.numbering import UNKNOWN, number_keys
 from edgefed.workloads.traces.times import Ordering
 
 # Where every URL is a first segment of its own, a learner would keep weights for each object.
 MAX_LOG_FAMILIES = 10_000
 
-_FIRST_SEGMENT = re.compile(r"(?:\w+://[^/]*)?/([^/?#]*)")
+_FIRST_SEGMENT = r"^(?:\w+://[^/]*)?(/[^/?#]*)"
 
 
 class Labels(NamedTuple):
@@ -24,16 +23,13 @@ class Labels(NamedTuple):
     codes: np.ndarray  # int32 [request]: an index into the others, or UNKNOWN for an empty cell
     names: np.ndarray
     hashes: np.ndarray  # uint64: half of the name's MD5, so equal on any machine
+    segments: np.ndarray  # uint64: a key for the name's first segment, if it is a URL
     first_requests: np.ndarray
 
 
 def read_labels(table: Table, column: str, ordering: Future[Ordering]) -> Labels:
     """A column's value for each request, in order of time."""
-    # Ten million strings are too many for Python, so 64-bit keys stand in for them. Even among
-    # MAX_KINDS names, two share a key in under one log in a million. DuckDB's hash mixes a
-    # string's 8-byte words lightly, so the key also covers the string shifted against them.
-    key = f"if(strlen({column}) <= 7, hash({column}), hash({column}, '...' || {column}))"
-    key = f"if({column} IS NULL, 0::UBIGINT, {key})"
+    key = f"if({column} IS NULL, 0::UBIGINT, {_key(column)})"
     keys, order = table.column(key), ordering.result().order
     keys = keys[order]
     codes, firsts = number_keys(keys, MAX_KINDS)
@@ -48,21 +44,31 @@ def read_labels(table: Table, column: str, ordering: Future[Ordering]) -> Labels
     plain = f"nfc_normalize(if({column} LIKE '%.0', {plain}, {column}))"
     with table.database.cursor() as cursor:
         cursor.register("firsts", {"row": order[firsts], "code": np.arange(len(firsts))})
+        named = f"SELECT code, {column} FROM cells JOIN firsts ON cells.rowid = firsts.row"
+        segment = _key(f"regexp_extract({column}, '{_FIRST_SEGMENT}', 1)")
         found = cursor.sql(
-            f"SELECT code, {column} AS name, md5_number_lower({plain}) AS hash "
-            "FROM cells JOIN firsts ON cells.rowid = firsts.row"
+            f"SELECT code, {column} AS name, md5_number_lower({plain}) AS hash, "
+            f"{segment} AS segment FROM ({named})"
         ).fetchnumpy()
     by_code = np.argsort(found["code"])
-    return Labels(codes, found["name"][by_code], found["hash"][by_code], firsts)
+    names, hashes, segments = (found[each][by_code] for each in ("name", "hash", "segment"))
+    return Labels(codes, names, hashes, segments, firsts)
+
+
+def _key(text: str) -> str:
+    """SQL for 64 bits that stand in for a string: ten million strings are too many for Python.
+
+    Even among MAX_KINDS names, two share a key in under one log in a million. DuckDB's hash mixes
+    a string's 8-byte words lightly, so the key also covers the string shifted against them.
+    """
+    return f"if(strlen({text}) <= 7, hash({text}), hash({text}, '...' || {text}))"
 
 
 def families_of(objects: Labels, families: Labels | None, *, from_urls: bool) -> np.ndarray:
     """Each object's family, numbered by first request. Objects that have none share one."""
-    if families:
-        keys = families.codes[objects.first_requests].tolist()
-    elif from_urls:
-        keys = [found and found[1] for found in map(_FIRST_SEGMENT.match, objects.names)]
-    else:
+    if not (families or from_urls):
         return np.zeros(len(objects.names), np.int64)
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-    return np.minimum(np.fromiter(map(numbers.get, keys), np.int64), MAX_LOG_FAMILIES - 1)
+    keys = families.codes[objects.first_requests] - UNKNOWN if families else objects.segments
+    # Made odd, since the key 0 would get no number.
+    numbers, _ = number_keys(keys.astype(np.uint64) * 2 + 1, MAX_KINDS)
+    return np.minimum(numbers, MAX_LOG_FAMILIES - 1, dtype=np.int64)

@@ -95,13 +95,12 @@ def read_log(trace: Trace) -> Log:
                 if name in table.headings
             }
             order, time_s, unsorted_rows = ordering.result()
+            values = {name: table.column(f"coalesce({name}, 'NaN')")[order] for name in factors}
             objects = reading["object"].result()
-            sizing = pool.submit(_sizes, table, factors, objects, order)
-            named = reading["family"].result() if "family" in reading else None
-            families = families_of(objects, named, from_urls=trace.columns.family != "")
+            sizes, resized_objects = _sizes(values, factors, objects)
         labels = {name: job.result() for name, job in reading.items()}
-        sizes, resized_objects = sizing.result()
 
+    families = families_of(objects, labels.get("family"), from_urls=trace.columns.family != "")
     _check_guessed_client(table, trace, labels.get("client"))
     columns = _describe_columns(table, factors)
     if time_s is not None:
@@ -162,15 +161,14 @@ def _requests_by_row(table: Table) -> tuple[np.ndarray | None, dict[str, int]]:
 
 
 def _sizes(
-    table: Table, factors: dict[str, int], objects: Labels, order: np.ndarray
+    values: dict[str, np.ndarray], factors: dict[str, int], objects: Labels
 ) -> tuple[dict[str, np.ndarray], int]:
     """Each object's largest value in each column of sizes, and how many objects have several."""
     sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
     for name, factor in factors.items():
-        values = table.column(f"coalesce({name}, 'NaN')")[order]
         smallest, largest = np.full((2, len(objects.names)), np.nan)
-        np.fmin.at(smallest, objects.codes, values)
-        np.fmax.at(largest, objects.codes, values)
+        np.fmin.at(smallest, objects.codes, values[name])
+        np.fmax.at(largest, objects.codes, values[name])
         sizes[name] = largest * factor
         resized |= smallest < largest
     return sizes, int(resized.sum())
