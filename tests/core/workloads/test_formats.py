@@ -175,6 +175,12 @@ def test_counts_repeat_rows_in_order_of_time(read):
     assert log.dropped_rows == {"the count is 0": 1}
 
 
+def test_an_object_keeps_its_largest_size_and_its_mean_cycles(read):
+    log = read("key,bits,cycles\na,1,10\nb,5,\na,3,\na,2,40\n")
+    np.testing.assert_equal(log.sizes, {"size": [3, 5], "cycles": [25, np.nan]})
+    assert log.resized_objects == 1
+
+
 def test_lists_and_nested_keys(read):
     records = [
         {"t": 2, "Req": {"Verb": "GET", "items": [{"id": "c"}, {"id": "a"}]}, "ids": [3, 1]},

@@ -54,7 +54,7 @@ class Log:
     nodes: Labels | None
     families: np.ndarray  # int64 [object], numbered by first request
     time_s: np.ndarray | None  # since the first request
-    sizes: dict[str, np.ndarray]  # each object's largest, in bits or cycles; NaN if never given
+    sizes: dict[str, np.ndarray]  # [object]: largest bits or mean cycles; NaN if never given
     layout: str
     columns: dict[str, str]  # how each one was read
     unused_headings: list[str]
@@ -163,9 +163,15 @@ def _requests_by_row(table: Table) -> tuple[np.ndarray | None, dict[str, int]]:
 def _sizes(
     values: dict[str, np.ndarray], factors: dict[str, int], objects: Labels
 ) -> tuple[dict[str, np.ndarray], int]:
-    """Each object's largest value in each column of sizes, and how many objects have several."""
+    """Each object's value in each column of sizes, and how many objects change size."""
     sizes, resized = {}, np.zeros(len(objects.names), np.bool_)
     for name, factor in factors.items():
+        if name == "cycles":  # measured work is noisy, so its largest value overstates it
+            given = ~np.isnan(values[name])
+            total = np.bincount(objects.codes, np.where(given, values[name], 0))
+            counts = np.bincount(objects.codes, given)
+            sizes[name] = total / np.where(counts, counts, np.nan)
+            continue
         smallest, largest = np.full((2, len(objects.names)), np.nan)
         np.fmin.at(smallest, objects.codes, values[name])
         np.fmax.at(largest, objects.codes, values[name])
