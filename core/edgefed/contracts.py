@@ -1,8 +1,10 @@
 """Price rules. One contract serves the broker, the nodes, the ledger and the auditor."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Decimal
 from fractions import Fraction
+from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -50,7 +52,7 @@ class PaperContract(Contract):
 
     def __init__(self, share_credits_per_bit: float, compute_credits_per_cycle: float) -> None:
         super().__init__(share_credits_per_bit, compute_credits_per_cycle)
-        self.factors = np.array([self.factor(q) for q in range(FULL_Q + 1)], np.int64)
+        self.factors = np.array(_all_factors(self.factor), np.int64)
         self._share_rate = _micro_rate(share_credits_per_bit)
         self._compute_rate = _micro_rate(compute_credits_per_cycle)
 
@@ -126,6 +128,11 @@ def load_contract(
     with blame("contract", kind):
         contract = kind(share_credits_per_bit, compute_credits_per_cycle)
     return contract if is_built_in(kind) else _Checked(contract)
+
+
+@cache  # forked processes inherit it, which spares each a thousand decimal exponentials
+def _all_factors(factor: Callable[[int], int]) -> tuple[int, ...]:
+    return tuple(map(factor, range(FULL_Q + 1)))
 
 
 def _micro_rate(credits_per_unit: float) -> tuple[int, int, int]:

@@ -12,14 +12,17 @@ from edgefed_protocol.rows import decode_fill, decode_order, encode_fill
 
 
 def warm_up(world: World, index: int, phase: Phase, endorser: Endorser | None = None) -> None:
-    """Take a throwaway node through a round of training, or two slots of evaluation."""
+    """Take a throwaway node through the end of a round, where every built-in learner takes a step.
+
+    A user's policy may first do its slow work in any slot, so it trains for the whole round.
+    """
     training = phase == "train"
     round_ = schedule_round(world.scenario, 1 if training else world.scenario.training.rounds + 1)
     [node] = open_nodes(world, round_, [index])
     exchange, kinds = Exchange(world, round_.replicas), world.catalogue.kinds
     node.begin(round_, {})
     exchange.begin(round_)
-    for slot in round_.slots if round_.phase == "train" else round_.slots[:2]:
+    for slot in round_.slots if training and world.scenario.own_classes else round_.slots[-2:]:
         order = decode_order(node.order(slot).tobytes(), round_.replicas, kinds)
         clearing, fills = exchange.clear(slot, {index: order})
         exchange.record(slot, clearing)
