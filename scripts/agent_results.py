@@ -23,8 +23,6 @@ from edgefed.workloads.building import build_world
 
 PRESETS = ["paper", "crowded", "scarce", "drift", "unequal"]
 NOISE_FAMILIES = 500
-# bicc replays a fixed number of episodes a slot, so more replicas of a log would only take longer.
-ON_LOGS = "bicc training.replicas=1"
 PAPERS_TRIAL = (
     "bicc-paper training.rounds=300 agent.actor_learning_rate=5e-4 agent.final_rate_share=0.03 "
     "training.aggregation=none"
@@ -80,12 +78,12 @@ class Tables:
             yield setting, self._ratio("iot", f"bicc {setting}", "bicc")
 
     def presets(self) -> Iterator[Sequence[str]]:
-        yield from self._beside_rules(PRESETS, "bicc")
+        yield from self._beside_rules(PRESETS)
         yield "planner", *(f"{self.costs(p, 'planner').mean():.4g}" for p in PRESETS[:3])
         yield "bicc over planner", *(self._ratio(p, "bicc", "planner") for p in PRESETS[:3])
 
     def logs(self) -> Iterator[Sequence[str]]:
-        yield from self._beside_rules(self._log_places, ON_LOGS)
+        yield from self._beside_rules(self._log_places)
         row = (self.costs(place, "clairvoyant") for place in self._log_places)
         yield "clairvoyant", *(f"{costs.mean():.4g}" for costs in row)
 
@@ -96,8 +94,8 @@ class Tables:
             self._logs[f"{name}+noise"] = self._with_random_families(name)
             with self._logs[name].open() as log:
                 blind = " agent.family_rows=0" * ("family" in log.readline())
-            noisy = self.costs(f"{name}+noise {percent}", ON_LOGS)
-            yield place, interval(noisy / self.costs(place, ON_LOGS + blind))
+            noisy = self.costs(f"{name}+noise {percent}", "bicc")
+            yield place, interval(noisy / self.costs(place, f"bicc{blind}"))
 
     def first_round(self) -> Iterator[Sequence[str]]:
         yield "Place", "bicc over formula"
@@ -139,11 +137,11 @@ class Tables:
             self._kept.write_text(json.dumps(self._costs))
         return np.array(found[: self._seeds])
 
-    def _beside_rules(self, places: list[str], ours: str) -> Iterator[Sequence[str]]:
+    def _beside_rules(self, places: list[str]) -> Iterator[Sequence[str]]:
         yield "Cost", *places
-        for variant in [*RULES, ours]:
+        for variant in [*RULES, "bicc"]:
             yield variant, *(f"{self.costs(place, variant).mean():.4g}" for place in places)
-        ratios = (self._ratio(place, ours, self._best_rule(place)) for place in places)
+        ratios = (self._ratio(place, "bicc", self._best_rule(place)) for place in places)
         yield "bicc over the best rule", *ratios
 
     def _best_rule(self, place: str) -> str:

@@ -77,7 +77,7 @@ class Bicc(Learner, Formula):
             return self._version_1.act(view, self.rng)
         action, self._tried = super().act(view), None
         assert action.offload is not None
-        if view.miss.any():
+        if self.site.neighbours and view.miss.any():
             nearby_rate = self.rates.forecast(view.key[view.miss])[NEARBY]
             misses = offloading.describe(self.site, view, action.offload, nearby_rate)
             gain = misses.estimated_gain + self.networks.offloading.predict(misses.inputs)[:, 0]
