@@ -11,7 +11,7 @@ import subprocess
 import sys
 import time
 
-import httpx
+import numpy as np
 import psutil
 
 import live_systems as systems
@@ -22,7 +22,7 @@ from live_systems import System, object_path
 
 RESULT_BYTES = 1000
 OBJECTS = 256
-DISTINCT_REQUESTS = 1_000_000
+DISTINCT_REQUESTS, CACHE_MB, STATED_OVERHEAD_MB = 1_000_000, 10, 100
 
 
 def wrk(url: str, names: str, compute_s: float, seconds: int) -> int:
@@ -107,19 +107,25 @@ def overload() -> None:
 
 
 def memory() -> None:
-    cache_mb = 10
-    network = {"nodes": 1, "cache_bits": 8e6 * cache_mb}
+    """Node 0 gets only distinct requests. Node 1 gets none, but hears of them all."""
+    network = {"nodes": 2, "cache_bits": 8e6 * CACHE_MB}
     with systems.service() as upstream, systems.edgefed(upstream, {"network": network}) as system:
-        node = psutil.Process(json.loads((system.folder / "processes.json").read_text())["node-0"])
-        idle_mb, sent = node.memory_info().rss / 1e6, 0
-        report("A node's resident memory when idle", idle_mb, "MB")
+        ids = json.loads((system.folder / "processes.json").read_text())
+        nodes = [psutil.Process(ids[f"node-{node}"]) for node in (0, 1)]
+
+        def resident_mb() -> np.ndarray:
+            return np.array([node.memory_info().rss / 1e6 for node in nodes])
+
+        idle_mb, sent = resident_mb(), 0
+        report("A node's resident memory when idle", idle_mb[0], "MB")
         while sent < DISTINCT_REQUESTS:
             sent += wrk(system.urls[0], f"n + {2 * sent}", 0, 30)
-            overhead_mb = node.memory_info().rss / 1e6 - idle_mb - cache_mb
-            report(f"  more than that and the cache, after {sent:,} requests", overhead_mb, "MB")
-        assert (
-            'outcome="hit"} 0.0' in httpx.get(f"{system.urls[0]}/-/metrics", trust_env=False).text
-        )
+            own_mb, neighbour_mb = resident_mb() - idle_mb
+            what = f"  growth after {sent:,} requests, less the cache"
+            report(f"{what} (next door {neighbour_mb:.0f})", own_mb - CACHE_MB, "MB")
+    summary = RunFolder(system.folder).read_summary()
+    assert summary["miss_rate"] == 1 and "policy replaced" not in summary["events"], summary
+    report("Overhead at the end", own_mb - CACHE_MB, "MB", at_most=STATED_OVERHEAD_MB)
 
 
 if __name__ == "__main__":
