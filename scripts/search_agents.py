@@ -21,7 +21,7 @@ SEARCHES = {
         ["iot", "crowded"],
         [
             "actor_learning_rate=0.015 critic_learning_rate=0.015",
-            "batch_rows=256",
+            "batch_rows=320",
             "critic_weight=50",
             "temperature=0.2",
             "trace_decay=1",

@@ -45,11 +45,8 @@ class Cloud:
             uvloop.run(self._serve())
 
     async def _serve(self) -> None:
-        member, runtime, service = (
-            self._member,
-            self._scenario.runtime,
-            CloudService(self._member.world.nodes),
-        )
+        member, runtime = self._member, self._scenario.runtime
+        service = CloudService(member.world.nodes)
         self._ledger = LedgerClient(
             member.ledger_address, member.keys, member.genesis, runtime.wait_s
         )

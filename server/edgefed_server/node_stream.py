@@ -15,9 +15,8 @@ class StreamError(Exception):
 class NodeStream:
     def __init__(self, node: int, context: Any) -> None:
         self.node = node
-        self.greeting: Any = (
-            None  # on a trading stream, its first message or that one's StreamError
-        )
+        # On a trading stream, the first message, or the StreamError that came in its place.
+        self.greeting: Any = None
         self._context = context
         self._ending: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 

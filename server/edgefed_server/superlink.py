@@ -74,7 +74,7 @@ async def summon_nodes(superlink: Grid, attending: Lobby, nodes: int) -> None:
     A SuperNode takes no message while its handler lives, and is restarted when the handler ends.
     So one query for each life of a SuperNode is enough, and one too many starts no second handler.
     """
-    summoned_s: dict[tuple[int, str], float] = {}  # by life
+    summoned_s: dict[tuple[int, str], float] = {}  # by Flower's node id and time of activation
     # Flower discards an app that takes 30 s to load, as all would if one host loaded them at once.
     at_once = max(3, nodes // 10)
 
@@ -86,9 +86,8 @@ async def summon_nodes(superlink: Grid, attending: Lobby, nodes: int) -> None:
         ]
         now_s = time.monotonic()
         loading = sum(now_s - summoned_s[life] < LOADING_S for life in absent if life in summoned_s)
-        for life in [life for life in absent if life not in summoned_s][
-            : max(at_once - loading, 0)
-        ]:
+        unsummoned = [life for life in absent if life not in summoned_s]
+        for life in unsummoned[: max(at_once - loading, 0)]:
             superlink.push_messages([Message(RecordDict(), life[0], MessageType.QUERY)])
             summoned_s[life] = now_s
 

@@ -11,26 +11,24 @@ from edgefed.market.takings import Takings
 from edgefed.node.measures import Tally, tally_rows, total
 from edgefed.scenario import Scenario
 
+_FAULTS = "unpaid_purchases", "failed_sales", "shut_out_slots"  # as `Takings` counts them
+
 
 class Accounts(Checkpointed):
     def __init__(self, nodes: int) -> None:
         self.share_sums = np.zeros(nodes)
         self.books = np.zeros((nodes, 3), np.int64)  # trades bought, micro-credits spent and earned
-        self.faults = np.zeros(
-            (nodes, 3), np.int64
-        )  # unpaid purchases, failed sales, slots shut out
+        self.faults = np.zeros((nodes, len(_FAULTS)), np.int64)
         self.void_trades = self.dropped_updates = self.missed_rounds = 0
 
     def add(self, takings: Takings) -> None:
         self.books += books_of(takings)
-        self.faults += np.transpose(
-            [takings.unpaid_purchases, takings.failed_sales, takings.shut_out_slots]
-        )
+        self.faults += np.transpose([getattr(takings, name) for name in _FAULTS])
         self.void_trades += takings.void_trades
 
     def of(self, node: int) -> dict[str, Any]:
-        names = "unpaid_purchases", "failed_sales", "shut_out_slots"
-        return money(self.books[node]) | dict(zip(names, self.faults[node].tolist(), strict=True))
+        faults = dict(zip(_FAULTS, self.faults[node].tolist(), strict=True))
+        return money(self.books[node]) | faults
 
 
 def books_of(takings: Takings) -> np.ndarray:  # [node, 3]
@@ -56,7 +54,7 @@ def with_takings(tally: Tally, takings: Takings, node: int, scenario: Scenario) 
     costs, spans, nothing = scenario.costs, len(tally.sums), np.zeros(len(lost))
     delay_s = lost["cycles"] / np.full(scenario.network.nodes, scenario.network.cpu_hz)[node]
     energy_j = costs.compute_power_w * delay_s
-    late = (delay_s > costs.deadline_s) | (energy_j > costs.energy_limit_j)
+    late = costs.is_late(delay_s, energy_j)
     sizes = lost["requests"], lost["result_bits"]
     computed = tally_rows(
         spans, lost["span"], np.full(len(lost), COMPUTED), *sizes, delay_s, energy_j, late, costs

@@ -61,7 +61,8 @@ class BiccPaper(Learner):
         self._drawn = drawn
         keep, offload = drawn[:2] >= 0  # Eq. 21
         cpu_weight, link_weight = expit(drawn[2:]) + _LEAST_WEIGHT
-        # Lots decide among the chosen. By their outputs, all nodes would keep the same ones.
+        # If more is chosen than fits, keep a random subset. Ranking by the outputs would make all
+        # nodes keep the same results.
         scores = np.where(keep, self.rng.random(len(keep)), -np.inf)
         return Action(scores, offload, cpu_weight, link_weight)
 

@@ -55,11 +55,8 @@ def _write_trades(
         trade, i = trades[place], bought[place]
         trade.kind, trade.price = outcomes[i].outcome, outcomes[i].price
         trade.replica, trade.buyer, trade.task = rows[i].replica, node[i], rows[i].task
-        trade.seller, trade.q, trade.candidates = (
-            deals[i].seller,
-            deals[i].seller_q,
-            deals[i].candidates,
-        )
+        trade.seller, trade.q = deals[i].seller, deals[i].seller_q
+        trade.candidates = deals[i].candidates
         trade.size = result_bits[trade.task] if trade.kind == SHARED else cycles[trade.task]
 
 

@@ -36,8 +36,7 @@ def task_costs(
         waited_s = costs.round_trip_s * (outcomes["outcome"] >= SHARED)
         delay_s += waited_s
         cost += costs.time_weight * waited_s
-    late = (delay_s > costs.deadline_s) | (energy_j > costs.energy_limit_j)
-    return TaskCosts(delay_s, energy_j, cost, late)
+    return TaskCosts(delay_s, energy_j, cost, costs.is_late(delay_s, energy_j))
 
 
 @compiled

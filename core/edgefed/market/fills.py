@@ -59,12 +59,8 @@ def _sum_neighbours(
                         continue
                     if entry_of_task[row.task] < 0:
                         entry_of_task[row.task], entry = written, nearby[written]
-                        entry.task, entry.replica, entry.copies, entry.wanted = (
-                            row.task,
-                            replica,
-                            0,
-                            0,
-                        )
+                        entry.task, entry.replica = row.task, replica
+                        entry.copies, entry.wanted = 0, 0
                         written += 1
                     entry = nearby[entry_of_task[row.task]]
                     entry.copies += row.keep != 0

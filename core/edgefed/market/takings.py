@@ -55,19 +55,15 @@ class Takings:
         np.add.at(self.failed_sales, failed["seller"], 1)
 
         lost = np.empty(len(failed), UNDELIVERED)
-        lost["span"], lost["buyer"], lost["kind"] = (
-            self.round.span_of(slot),
-            failed["buyer"],
-            failed["kind"],
-        )
+        lost["span"] = self.round.span_of(slot)
+        lost["buyer"], lost["kind"] = failed["buyer"], failed["kind"]
         lost["result_bits"] = catalogue.result_bits[failed["task"]]
         lost["cycles"] = catalogue.cycles[failed["task"]]
         for buyer in np.unique(failed["buyer"]):
             order = clearing.rows[slice(*clearing.starts[buyer, [0, -1]])]
             own = failed["buyer"] == buyer
-            lost["requests"][own] = order["requests"][
-                row_keys(order).searchsorted(row_keys(failed[own]))
-            ]
+            rows = row_keys(order).searchsorted(row_keys(failed[own]))
+            lost["requests"][own] = order["requests"][rows]
         self._undelivered.append(lost)
         return np.union1d(unpaid["buyer"], failed["seller"])
 

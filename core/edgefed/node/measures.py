@@ -136,10 +136,8 @@ def tally_rows(
         ("result_bits", requests * result_bits),
     ]:
         sums[name] = np.bincount(cell, weight, sums[name].size).reshape(spans, -1)
-    sums["late"], sums["energy_j"] = (
-        np.bincount(span, late, spans),
-        np.bincount(span, energy_j, spans),
-    )
+    sums["late"] = np.bincount(span, late, spans)
+    sums["energy_j"] = np.bincount(span, energy_j, spans)
     sums["effort"] = costs.time_weight * np.bincount(span, delay_s, spans)
     sums["effort"] += costs.energy_weight * sums["energy_j"]
 

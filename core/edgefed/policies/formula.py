@@ -62,7 +62,7 @@ class Formula(Policy):
         _burden_large_newcomers(worth, bits, view.cached)
         keep = pack(view.replica, worth, bits, site.cache_bits)
         self.patience.note(view, keep, copies)
-        # What is not packed may still fill a gap.
+        # Results that were not chosen keep their worth, so the node can use any room left over.
         return Action(np.where(keep, np.inf, worth), estimated_split(site, view))
 
     def correction(self, view: View, alone: np.ndarray) -> np.ndarray | float:

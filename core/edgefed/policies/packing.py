@@ -1,10 +1,10 @@
-"""Filling a cache to the brim. Falling score order alone leaves half a result's room unused."""
+"""Filling a cache exactly. Taking results in order of score leaves room for half of one unused."""
 
 import numpy as np
 
 from edgefed.base.compiled import compiled
 
-_CORE_EACH_SIDE = 7
+_CORE_EACH_SIDE = 7  # rows on each side of the margin for which the knapsack is solved
 
 
 def pack(
@@ -44,12 +44,14 @@ def _fill(
     keep: np.ndarray, rows: np.ndarray, worth: np.ndarray, bits: np.ndarray, cache_bits: int
 ) -> None:
     """Mark what one cache keeps of `rows`, which are in falling order of worth."""
+    # Set aside what is larger than the whole cache, and count how many of the rest fit in order.
     count = fitting = all_bits = 0
     for i in rows:
         if bits[i] <= cache_bits:
             rows[count], count, all_bits = i, count + 1, all_bits + bits[i]
             fitting += all_bits <= cache_bits
-    sure, free_bits = count if fitting == count else max(fitting - _CORE_EACH_SIDE, 0), cache_bits
+    sure = count if fitting == count else max(fitting - _CORE_EACH_SIDE, 0)
+    free_bits = cache_bits
     for i in rows[:sure]:
         keep[i], free_bits = True, free_bits - bits[i]
     core = rows[sure : min(fitting + _CORE_EACH_SIDE, count)]
@@ -74,6 +76,7 @@ def _knapsack(rows: np.ndarray, worth: np.ndarray, bits: np.ndarray, free_bits: 
             best_value, best = value, taken
         if not taken:
             return best
+        # Go back to the last row that was taken, and carry on without it.
         while not taken & (1 << (place - 1)):
             place -= 1
         i, taken = rows[place - 1], taken ^ (1 << (place - 1))

@@ -21,6 +21,8 @@ from edgefed.world.topology import NOBODY
 MAX_PLACES = 50_000  # nodes × kinds
 _LINEARISATIONS = 4
 _SAMPLED_SLOTS = 200
+# A node can cache only what it is asked for, so it is given no task that it would long wait for.
+_LEAST_EXPECTED_REQUESTS = 6
 
 
 class PlannerOptions(Settings):
@@ -62,7 +64,10 @@ class Planner(Policy):
 def placement_problem(world: World) -> Placement:
     scenario, catalogue, nodes = world.scenario, world.catalogue, world.nodes
     if any("preference" not in world.demands[node] for node in range(nodes)):
-        raise InputError("planner needs true preferences, which a trace lacks. Try greedy.")
+        raise InputError(
+            "planner needs true preferences, which a trace or any other stream of requests lacks. "
+            "Try clairvoyant."
+        )
     if nodes * catalogue.kinds > MAX_PLACES:
         raise InputError(f"planner takes at most {MAX_PLACES:,} nodes × kinds. Try greedy.")
     preference = np.stack([world.demands[node]["preference"] for node in range(nodes)])
@@ -70,8 +75,7 @@ def placement_problem(world: World) -> Placement:
     reach = np.eye(nodes, dtype=np.bool_)
     for node, sellers in enumerate(world.topology.neighbours):
         reach[node, np.setdiff1d(sellers, [NOBODY, *scenario.market.refusing])] = True
-    # A node can cache only what it is asked for: give it nothing that it would wait too long for.
-    allowed = chance * scenario.evaluation.slots >= 6
+    allowed = chance * scenario.evaluation.slots >= _LEAST_EXPECTED_REQUESTS
     share_cost = world.base_prices[0] / MICRO
     return Placement(chance, share_cost, catalogue.result_bits, world.cache_bits, reach, allowed)
 

@@ -86,14 +86,21 @@ def _ended_within(profile: np.ndarray, slots: float) -> float:
 def describe_family(inputs: np.ndarray, profile: np.ndarray, wait: float, visits: float) -> None:
     """Write one task's FEATURES inputs. All are zero for a family of which nothing is known."""
     ended = _ended_within(profile, wait)
-    waiting = max(profile[0] - ended, 0.0)
-    for i, slots in enumerate(_LOOKAHEADS_SLOTS):
-        chance = min((_ended_within(profile, wait + slots) - ended) / (waiting + _FEW), 1.0)
-        inputs[6 + 2 * i], inputs[7 + 2 * i] = 2 * chance, 2 * chance / (chance + 0.1)
+    waiting = max(profile[0] - ended, 0.0)  # the family's waits that lasted as long as this one
     tasks, returns = profile[_COLUMNS], profile[_COLUMNS + 1]
-    inputs[0], inputs[1] = waiting / (waiting + _FEW), tasks / (tasks + _FEW)
-    inputs[2] = 2 * waiting / (waiting + 2)
     usual_visits = 1 + returns / (tasks + _FEW / 10)
-    inputs[3] = min(math.log(usual_visits), 4.0) / 2
-    inputs[4] = (tasks > 0) * 2 * (usual_visits - visits) / (usual_visits + visits)
-    inputs[5] = (tasks > 0) * min(max(usual_visits - visits, -1.5), 1.5)
+    summary = (
+        waiting / (waiting + _FEW),  # whether any such wait is known
+        tasks / (tasks + _FEW),  # whether any of the family's tasks is
+        2 * waiting / (waiting + 2),  # how many such waits are
+        min(math.log(usual_visits), 4.0) / 2,
+        (tasks > 0) * 2 * (usual_visits - visits) / (usual_visits + visits),  # the share to come
+        (tasks > 0) * min(max(usual_visits - visits, -1.5), 1.5),  # whether this is the last visit
+    )
+    for place, feature in enumerate(summary):
+        inputs[place] = feature
+    for i, slots in enumerate(_LOOKAHEADS_SLOTS):
+        # The chance of a request within that many slots, and a form that spreads small chances out.
+        chance = min((_ended_within(profile, wait + slots) - ended) / (waiting + _FEW), 1.0)
+        place = len(summary) + 2 * i
+        inputs[place], inputs[place + 1] = 2 * chance, 2 * chance / (chance + 0.1)

@@ -18,7 +18,7 @@ from edgefed.learners.networks import tensor
 
 RENTS = np.geomspace(2e-4, 5, 16, dtype=np.float32)  # requests a slot
 _LOG_RENTS = tensor(np.log(RENTS))
-# Returns near a rent vary as its square root does, so this gives every rent a like say.
+# The spread of returns grows as the square root of the rent, so this lets all rents count alike.
 _RENT_WEIGHTS = tensor(RENTS**-0.5)
 
 

@@ -87,28 +87,25 @@ def _describe(
             span = (1 - math.exp(-(record[_SLOTS_SEEN] + wait) / HORIZONS_SLOTS[h])) / _FADE[h]
             inputs[h] = (own + nearby) / span
             forecast += mix[h] * inputs[h]
-        for h in range(HORIZONS):
+        for h in range(HORIZONS):  # how far each horizon's rate lies above or below the forecast
             inputs[h] = 3 * (inputs[h] - forecast) / (inputs[h] + forecast) / 2
         log_forecast[i] = math.log(forecast)
 
         gap, slots = record[_GAP], min(wait, _LONGEST_SLOTS)
-        log_wait, log_gap, overdue = (
-            math.log(1 + slots),
-            math.log(1 + gap),
-            (slots - gap) / (1 + gap),
-        )
+        log_wait, log_gap = math.log(1 + slots), math.log(1 + gap)
+        overdue = (slots - gap) / (1 + gap)
         features = (
             log_forecast[i] / 3 + 1,
-            2 * own / (own + nearby) - 1,  # over the longest horizon
+            2 * own / (own + nearby) - 1,  # this node's share of the requests, in the long run
             log_wait / 1.5 - 1,
-            1.0 * (wait == 0),
+            1.0 * (wait == 0),  # requested in this slot
             math.log(1 + record[_AGE]) / 2 - 1,
             log_gap / 1.5 - 0.5,
-            1.0 * (gap > 0),
-            (gap > 0) * (log_wait - log_gap) / 2,
-            (gap > 0) * overdue / (abs(overdue) + 0.15),
+            1.0 * (gap > 0),  # has come back at least once
+            (gap > 0) * (log_wait - log_gap) / 2,  # this wait against the last one
+            (gap > 0) * overdue / (abs(overdue) + 0.15),  # the same, sharpest where they are equal
             math.log(record[_VISITS]) / 1.5 - 1,
-            np.float64(record[_HOME]),
+            np.float64(record[_HOME]),  # first requested here
         )
         for place, feature in enumerate(features):
             inputs[HORIZONS + place] = feature
