@@ -2,6 +2,7 @@
 
 import os
 import pkgutil
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,6 +26,9 @@ from edgefed_testbed.user_code import run_apart, user_folders
 
 CODE = "code"  # in a member's folder: the modules that the scenario names as module:Class
 FINISHED = "finished"  # in a member's folder: it has nothing left to do
+
+# Every host installs these, even if here they are found through PYTHONPATH.
+_OWN_PACKAGES = re.compile("edgefed(_protocol|_ledger|_server|_node|_testbed)?")
 
 
 def deployed_world(request: Request) -> World:
@@ -73,7 +77,11 @@ def _user_modules_in_use(world: World) -> list[tuple[Path, Path]]:
         pkgutil.resolve_name(name)
     if world.scenario.own_classes:  # some modules are imported only once a class is called
         try_out(world) if world.scenario.functions else try_policy(world)
-    return list(_user_modules())
+    found = set(_user_modules())
+    # A package is copied whole, so its own modules need no copy.
+    return sorted(
+        (root, name) for root, name in found if found.isdisjoint(product([root], name.parents))
+    )
 
 
 def _user_modules() -> Iterator[tuple[Path, Path]]:
@@ -83,7 +91,7 @@ def _user_modules() -> Iterator[tuple[Path, Path]]:
     for name, module in list(sys.modules.items()):
         # Some modules answer any attribute by importing.
         file = getattr(module, "__dict__", {}).get("__file__")
-        if not isinstance(file, str):
+        if not isinstance(file, str) or _OWN_PACKAGES.fullmatch(name.partition(".")[0]):
             continue
         path, stem = Path(file).parent.resolve() / Path(file).name, Path(*name.split("."))
         for root in roots:

@@ -108,6 +108,24 @@ def test_a_mistake_is_named_and_nothing_is_written(edgefed, tmp_path, old, new, 
     assert not (tmp_path / "out").exists()
 
 
+def test_a_package_is_copied_whole_and_edgefed_itself_never(edgefed, tmp_path):
+    (tmp_path / "mine").mkdir()
+    for name, text in {
+        "__init__.py": "",
+        "data.txt": "",
+        "rule.py": "from edgefed.policies.greedy import Greedy\nclass Rule(Greedy): ...",
+    }.items():
+        (tmp_path / "mine" / name).write_text(text)
+    (tmp_path / "hosts.toml").write_text(
+        'set = ["policy=mine.rule:Rule"]\n'
+        '[[hosts]]\nname = "a"\nruns = ["cloud", "ledger"]\nnodes = 1'
+    )
+    sources = ENVIRONMENT | {"PYTHONPATH": f"{ROOT / 'core'}:{ENVIRONMENT['PYTHONPATH']}"}
+    edgefed("deploy", "hosts.toml", "--out", "lab", cwd=tmp_path, env=sources)
+    copied = {path.name for path in (tmp_path / "lab/a/members/node-0/code").rglob("*")}
+    assert copied == {"mine", "__init__.py", "data.txt", "rule.py"}
+
+
 def test_a_hosts_file_may_be_saved_in_other_ways(tmp_path):
     clean = ROOT / "examples/hosts.toml"
     text = clean.read_text().replace("address", "Address").replace('"cloud"', '" Cloud"')
