@@ -82,7 +82,7 @@ class Live(Settings):
     model: str | None = None  # a model.safetensors to start from
     request_log: bool = False
     places: int = Field(65_536, ge=64, le=2**22)  # tasks that a node remembers
-    waiting_share: float = Field(0.1, gt=0, le=0.5)  # of the cache, for results not yet judged
+    waiting_share: float = Field(0.05, gt=0, le=0.5)  # of the cache, for results not yet judged
     max_requests: int = Field(1024, ge=1, le=10**6)  # unanswered at one node
     peer_timeout_s: float = Field(0.5, gt=0, le=60)  # beyond the time that a purchase should take
     allowance: float = Field(20.0, gt=0, le=1e12)  # credits that a buyer may owe a seller unsigned

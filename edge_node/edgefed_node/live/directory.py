@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from yarl import URL
-
 from edgefed.scenario.live import Live
+from edgefed_protocol.identity.keys import node_name
+from edgefed_protocol.live.http_client import Peer
 from edgefed_protocol.live.messages import Load, News, Offer
 
 _LOOPBACK_ROUND_TRIP_S = 0.0005
 _REST_S = 2.0
+_CHANGES_PER_PLACE = 64  # the most that all neighbours together may report in one slot
+_ROUND_TRIP_RISE = 1.05
 _STALE_AFTER_SLOTS = 4
 
 
@@ -20,7 +22,7 @@ _STALE_AFTER_SLOTS = 4
 class Neighbour:
     node: int
     round_trip_s: float
-    url: URL | None = None
+    address: Peer | None = None
     offers: dict[bytes, Offer] = field(default_factory=dict)
     interest: dict[bytes, int] = field(default_factory=dict)
     computing: set[bytes] = field(default_factory=set)
@@ -40,7 +42,7 @@ class Neighbour:
 
     def time_round_trip(self, took_s: float) -> None:
         # It falls at once and rises slowly, since one slow answer says little of the next.
-        self.round_trip_s = min(took_s, 1.05 * self.round_trip_s)
+        self.round_trip_s = min(took_s, _ROUND_TRIP_RISE * self.round_trip_s)
 
 
 class Directory:
@@ -69,12 +71,13 @@ class Directory:
             self.forget(news.node)
         for task in report.dropped:
             self.withdraw(neighbour, task)
-        # No honest node passes these bounds, and no other may fill this node's memory.
-        if len(neighbour.offers) + len(report.added) <= most and len(self._changed) <= 64 * most:
+        # An honest node stays within these bounds, which keep any other from filling the memory.
+        offers_fit = len(neighbour.offers) + len(report.added) <= most
+        if offers_fit and len(self._changed) <= _CHANGES_PER_PLACE * most:
             neighbour.offers |= report.added
             self._changed.update(report.added)
         self._wanted.update(report.wanted[: max(most - len(self._wanted), 0)])
-        neighbour.url = URL.build(scheme="https", host=news.host, port=report.port)
+        neighbour.address = Peer(news.host, report.port, node_name(news.node))
         neighbour.interest, neighbour.computing = report.interest, report.computing
         neighbour.loads = report.loads
         neighbour.offloaded.clear()

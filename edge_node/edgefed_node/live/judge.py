@@ -47,6 +47,7 @@ class Judge:
         self._room_bits = int(world.cache_bits[node] * (1 - scenario.live.waiting_share))
         self._most_kept = places // 2  # the other places are for the history of what is not held
         self._last_round = scenario.training.rounds
+        self.trains = may_train and kind.learns and scenario.training.rounds > 0
         # The catalogue's three columns and the two prices. The policy gets a view of them.
         self._measured = np.ones((5, places), np.int64)
         shown = self._measured.view()
@@ -54,7 +55,7 @@ class Judge:
         site = Site(
             scenario.model_copy(deep=True),
             node,
-            may_train and kind.learns and scenario.training.rounds > 0,
+            self.trains,
             1,
             float(world.cpu_hz[node]),
             self._room_bits,
@@ -100,7 +101,7 @@ class Judge:
                 weights = safetensors.numpy.save(self.host.weights())
                 contribution = self._reward / max(self._samples, 1)  # Eqs. 28 and 29
                 # The cloud passes over an update with no samples, such as a stand-in's.
-                samples = self._samples if self.host.policy.learns else 0
+                samples = self._samples if self.trains else 0
                 trained = Trained(message.number, weights, contribution, samples)
             else:
                 # Live rounds never end, so a learner's schedule stays at its last step.

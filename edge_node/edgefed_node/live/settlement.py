@@ -11,6 +11,7 @@ from edgefed_node.live.directory import Directory
 from edgefed_node.live.links import LinkError, Links
 from edgefed_node.payments import MAX_MESSAGE_BYTES, Payments, Refused
 from edgefed_protocol.identity.keys import CLOUD
+from edgefed_protocol.live.http_client import Peer
 from edgefed_protocol.live.messages import HAND_IN_PATH, STATEMENT_PATH
 from edgefed_protocol.log.records import LedgerError
 
@@ -31,7 +32,8 @@ class Settlement:
         run: RunFolder,
     ) -> None:
         self._node, self._payments, self._links = node, payments, links
-        self._directory, self._cloud_url, self._run = directory, cloud_url, run
+        self._directory, self._run = directory, run
+        self._cloud = Peer(str(cloud_url.host), int(cloud_url.port or 0), CLOUD)
         self._hand_in_every_s = _HAND_IN_EVERY_S
         self._last_fault = ""
 
@@ -52,7 +54,7 @@ class Settlement:
             try:
                 async with asyncio.timeout(_CALL_S):
                     reply = await self._links.post(
-                        CLOUD, self._cloud_url, HAND_IN_PATH, request, MAX_MESSAGE_BYTES
+                        self._cloud, HAND_IN_PATH, request, MAX_MESSAGE_BYTES
                     )
                 await self._payments.confirm(reply)
             except (LinkError, TimeoutError):

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from edgefed.base.errors import InputError
+from edgefed.base.guard import is_built_in
 from edgefed.base.model import load_model, weights_for
 from edgefed.base.storage import Arrays
 from edgefed.federation import models
@@ -41,8 +42,10 @@ def try_out(world: World) -> None:
         _check_prices(world, function)
         if function.python:
             asyncio.run(check_loads(function))
-    for node in a_node_with.values():
-        warm_up(world, node)
+    for name, node in a_node_with.items():
+        # Built-in ones are tried in the launcher, which must not take a gradient step: on a
+        # machine with a GPU, torch would then refuse to take any in the nodes forked from it.
+        warm_up(world, node, may_train=not is_built_in(load_policy(name)))
     Aggregator(scenario, first_model(world))
 
 
@@ -54,18 +57,19 @@ def _check_prices(world: World, function: Function) -> None:
     world.contract.compute_price(np.array([cycles]), np.array([0]))
 
 
-def warm_up(world: World, node: int) -> None:
+def warm_up(world: World, node: int, *, may_train: bool = True) -> None:
     """Play a round with a throwaway policy, so that all its code is loaded before any request.
 
     Loading holds up the event loop. A call that is timed meanwhile would look costly for as long
     as its result is kept.
     """
-    judge, tasks, none = Judge(world, node), np.arange(2), np.zeros(0, np.int64)
+    judge = Judge(world, node, may_train=may_train)
+    tasks, none = np.arange(2), np.zeros(0, np.int64)
     unseen, kept = np.zeros(world.scenario.live.places, np.int64), none
     misses = dict.fromkeys(tasks.tolist(), Miss(COMPUTED, 0.1, 0, ""))
     sizes, nearby = Catalogue(*[tasks + 1000] * 3), Nearby(*[none] * 5)
     for number in range(_WARM_UP_SLOTS):
-        if number == _WARM_UP_SLOTS - 1:
+        if judge.trains and number == _WARM_UP_SLOTS - 1:
             judge.hear(RoundEnds(1))
         view = observe(number, np.array([0, len(tasks)]), tasks, kept, unseen, unseen)
         kept = tasks[judge.decide(Slot(view, sizes, misses, nearby, none, 0.0)).keep]

@@ -88,7 +88,11 @@ def run_until_signalled(serve: Callable[[asyncio.Event], Awaitable[None]]) -> No
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await serve(stop)
 
-    # Each connection is an open file, and the usual limit of 1,024 is below a node's own limits.
+    allow_many_connections()
+    uvloop.run(main())
+
+
+def allow_many_connections() -> None:
+    """Each is an open file, and the usual limit of 1,024 files is below a node's own limits."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    uvloop.run(main())

@@ -5,7 +5,9 @@ import typer
 
 from edgefed.base.errors import InputError, RunError
 from edgefed_testbed.cli.options import AsJson, Assignments
-from edgefed_testbed.cli.terminal import print_json, printable
+from edgefed_testbed.cli.terminal import print_json, print_warnings, printable
+
+_NOTICEABLY_LATE_S = 0.005
 
 
 def replay(
@@ -31,6 +33,9 @@ def replay(
         print_json(outcome)
     else:
         _print_outcome(outcome)
+    if (late_s := outcome["mean_late_s"]) > _NOTICEABLY_LATE_S:
+        late = f"Requests left {1000 * late_s:,.0f} ms late on average, which the latency includes."
+        print_warnings([f"{late} This machine cannot send so fast, so lower --rate."])
     if "no answer" in outcome["statuses"] and not outcome["latency_s"]:
         raise RunError(f"No node answered. Is `edgefed live` still running in {to}?")
 

@@ -1,10 +1,12 @@
 """`edgefed live`: start every member on this machine, keep them running, and stop them in order."""
 
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +35,8 @@ from edgefed_testbed.live.addresses import (
     write_addresses,
 )
 from edgefed_testbed.live.conclude import conclude_live
-from edgefed_testbed.live.members import provision_live, serve_live_member
-from edgefed_testbed.user_code import run_apart, use_one_thread
+from edgefed_testbed.live.members import provision_live, run_before_forking, serve_live_member
+from edgefed_testbed.user_code import use_one_thread
 
 _WATCH_EVERY_S = 0.1
 _LOAD = "load"
@@ -50,7 +52,8 @@ def launch_live(
     """Serve until SIGINT or SIGTERM, or until `load` has run, and return the summary."""
     use_one_thread()
     world, run = build_world(scenario), RunFolder(out)
-    run_apart(scenario, partial(try_out, world))
+    if run_before_forking(world, _try_out_needs_torch):
+        import_module("torch")  # once here, and not in each node
     out.mkdir(parents=True, exist_ok=True)
     with locked(out, f"A live network is still running in {out}."), _stop_signals() as signals:
         for stale in (run.summary, out / ADDRESSES_FILE):
@@ -75,6 +78,11 @@ def launch_live(
                     on_event(event)
             _stop_members(world, supervisor)
         return conclude_live(world, run)
+
+
+def _try_out_needs_torch(world: World) -> bool:
+    try_out(world)
+    return "torch" in sys.modules
 
 
 class _NewEvents:

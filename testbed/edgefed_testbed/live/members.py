@@ -1,8 +1,9 @@
 """Giving each member of a live network its folder, and being one of those members."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import TypeVar
 
 from edgefed.base.model import save_model
 from edgefed.base.storage import write_atomically
@@ -21,6 +22,8 @@ from edgefed_server.live.cloud import LiveCloud
 from edgefed_testbed.launch.provision import member_names
 from edgefed_testbed.user_code import run_apart
 
+T = TypeVar("T")
+
 
 def provision_live(
     world: World, run: RunFolder, hosts: Mapping[str, Iterable[str]] | None = None
@@ -37,13 +40,21 @@ def provision_live(
         public_keys = make_keys(run.members, world.nodes, hosts or {})
         genesis = make_live_genesis(world.contract, public_keys)
         write_node_secrets(run.members / node_name(node) for node in range(world.nodes))
-        model = run_apart(world.scenario, partial(first_model, world))
+        model = run_before_forking(world, first_model)
         save_model(RunFolder(run.members / CLOUD).model, model, world.scenario.policy)
         for folder in [*folders, run]:
             write_atomically(folder.genesis, genesis.data)
     for folder in [*folders, run]:
         write_atomically(folder.scenario, world.scenario.to_toml().encode())
         save_world(world, folder.world)
+
+
+def run_before_forking(world: World, job: Callable[[World], T]) -> T:
+    """In this process, so that the nodes share all that the job loads, unless it runs user code.
+
+    A user's functions do not count, since they only ever run in workers.
+    """
+    return run_apart(world.scenario.resolved({"functions": {}}), partial(job, world))
 
 
 def serve_live_member(member: Member, ports: Ports) -> None:
