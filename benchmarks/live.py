@@ -22,7 +22,7 @@ from live_systems import System, object_path
 
 RESULT_BYTES = 1000
 OBJECTS = 256
-DISTINCT_REQUESTS, CACHE_MB, STATED_OVERHEAD_MB = 1_000_000, 10, 100
+DISTINCT_REQUESTS, CACHE_MB, STATED_OVERHEAD_MB = 1_000_000, 10, 80
 
 
 def wrk(url: str, names: str, compute_s: float, seconds: int) -> int:

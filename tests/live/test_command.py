@@ -108,7 +108,7 @@ def test_it_serves_through_failures_pays_once_and_carries_on(tmp_path, edgefed):
     assert (run.path / "report.html").exists()
 
     log = tmp_path / "log.csv"
-    log.write_text("node,url\n" + "0,/new a\n" * 10 + "0,/f/new%20a\n")
+    log.write_text("node,url\n" + "0,/new a\n" * 10 + "0,/F/new%20a\n")
     genesis = run.genesis.read_bytes()
     with serving(scenario, run.path, stop_with=signal.SIGTERM):
         replayed = json.loads(edgefed("replay", log, "--to", run.path, "--json").stdout)
@@ -165,6 +165,8 @@ def test_a_model_trained_in_simulation_serves_until_its_policy_hangs(tmp_path, e
     arguments = "live", tmp_path / "app.toml", "--out", tmp_path / "other", options[1]
     assert "was trained for" in edgefed(*arguments, expect=2, env=ENVIRONMENT).stderr
     assert not (tmp_path / "other").exists()
+    arguments = "live", tmp_path / "app.toml", "--out", run.path, *options, "--set=live.model=newer"
+    assert "its own model" in edgefed(*arguments, expect=2, env=ENVIRONMENT).stderr
 
 
 def test_beyond_loopback_a_client_needs_the_token(tmp_path):
@@ -197,6 +199,7 @@ def test_beyond_loopback_a_client_needs_the_token(tmp_path):
     ("change", "message"),
     [
         ("functions.f.python=nowhere:f", "Cannot load the function 'nowhere:f'"),
+        ("functions.f.python=endless:f runtime.wait_s=2", "has not loaded after 2 s"),
         ("functions.f.pure=false", "offload needs pure"),
         ("market.credit_limit=5", "only to simulated runs"),
         ("policy=planner", "one process"),
@@ -204,6 +207,8 @@ def test_beyond_loopback_a_client_needs_the_token(tmp_path):
 )
 def test_a_mistake_is_named_before_any_file_is_made(tmp_path, edgefed, change, message):
     (tmp_path / "app.toml").write_text(SCENARIO)
-    arguments = "live", tmp_path / "app.toml", "--out", tmp_path / "run", "--set", change
+    (tmp_path / "endless.py").write_text("import time\ntime.sleep(600)")
+    options = [f"--set={each}" for each in change.split()]
+    arguments = "live", tmp_path / "app.toml", "--out", tmp_path / "run", *options
     assert message in edgefed(*arguments, expect=2, env=ENVIRONMENT).stderr
     assert not (tmp_path / "run").exists()

@@ -28,6 +28,11 @@ def _base_url(url: str) -> str:
     return url.rstrip("/")
 
 
+def function_name(path_segment: str) -> str:
+    """The function that a URL's first segment names. It is read as a scenario's keys are."""
+    return path_segment.lower().replace("-", "_")
+
+
 def _path_segment(name: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_]{0,63}", name):
         raise ValueError("a function's name is part of a URL. Use letters, digits and _ only.")

@@ -9,6 +9,7 @@ import msgspec
 
 from edgefed.market.messages import OFFLOADED, SHARED
 from edgefed.scenario.live import Function
+from edgefed.world.topology import NOBODY
 from edgefed_node.live.answers import HEADER_ROOM_BYTES, Answer, Served
 from edgefed_node.live.directory import Directory
 from edgefed_node.live.freshness import forwarded, is_private, longest_life_s
@@ -83,12 +84,12 @@ class Buyer:
         headers, body, now_s = delivery.headers, delivery.body, time.monotonic()
         if len(body) > function.max_result_bytes or is_private(headers):
             raise Refused("no node may sell this answer")
-        # The seller read its clock at some time since the order. Assume the earliest.
+        # The seller measured these spans after the order left, so counting from then is safe.
         fresh_s = math.inf if delivery.fresh_s is None else delivery.fresh_s
         fresh_s = min(fresh_s, longest_life_s(headers, function))
         born_s, expires_s = ordered_s - delivery.age_s, ordered_s + fresh_s
         compute_s = min(delivery.compute_s, function.timeout_s)
-        answer = Answer(200, forwarded(headers), body, compute_s, -1, born_s, expires_s)
+        answer = Answer(200, forwarded(headers), body, compute_s, NOBODY, born_s, expires_s)
         answer.result_hash = self._namer.result_hash(answer.headers, body)
         answer.provenance = delivery.provenance
         purchase = self._payments.buy(

@@ -14,7 +14,7 @@ from edgefed_protocol.live.calls import Call
 from edgefed_protocol.live.totals import Totals
 
 MAX_QUEUED_BYTES = 32 * 2**20
-_ENTRY_BYTES = 4096  # so that small results cannot queue without bound either
+_ENTRY_BYTES = 4096  # counted for each check, so that tiny results cannot queue without bound
 _TRIES, _RETRY_S = 3, 1.0
 
 
@@ -36,10 +36,9 @@ class SpotChecks:
         self._impure: set[str] = set()
 
     def consider(self, call: Call, task: bytes, bought: Answer) -> None:
-        # With a full queue, the draw is not made, so none of a node's first checks is used up.
+        # `should_check` comes last, since each call uses up one of the origin's first checks.
         if (
             self._runners[call.function].function.pure
-            and bought.origin != self._node
             and self._queued_bytes < MAX_QUEUED_BYTES
             and self._payments.should_check(bought.origin)
         ):

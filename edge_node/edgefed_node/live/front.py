@@ -12,6 +12,7 @@ import msgspec
 
 from edgefed.market.messages import OUTCOME_NAMES
 from edgefed.scenario import Scenario
+from edgefed.scenario.live import function_name
 from edgefed_node.live.answers import Answer, NoAnswerError, overloaded
 from edgefed_node.live.cache import Held
 from edgefed_node.live.resolver import Resolver
@@ -61,12 +62,12 @@ class Front:
 
     def _read_head(self, request: Request) -> Call:
         path, mark, query = request.target.partition("?")
-        name, _, rest = path[1:].partition("/")
-        name = name.lower().replace("-", "_")  # as a scenario's keys are read
+        segment, _, rest = path[1:].partition("/")
+        name = function_name(segment)
         if name not in self._functions:
             raise NoAnswerError(404, f"The functions are: {', '.join(self._functions)}.")
-        method, header = "GET" if request.method == "HEAD" else request.method, request.header
-        target = f"/{rest}{mark}{query}"
+        method = "GET" if request.method == "HEAD" else request.method
+        target, header = f"/{rest}{mark}{query}", request.header
         return Call(name, method, target, header(b"content-type"), header(b"accept"))
 
     async def _handle_body(self, call: Call, request: Request, started_s: float) -> Response:
@@ -129,6 +130,7 @@ class Front:
         return text_response(error.status, str(error), headers)
 
     def _take_a_turn(self) -> None:
+        """Count one more request as waiting, or refuse it."""
         if self._waiting >= self._max_requests:
             raise overloaded(f"{self._max_requests:,} requests are already waiting at this node.")
         self._waiting += 1

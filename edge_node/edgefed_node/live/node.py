@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from yarl import URL
 
-from edgefed.contracts import MICRO
 from edgefed.scenario import Scenario
 from edgefed.world.topology import NOBODY
 from edgefed_node.live.buyer import Buyer
 from edgefed_node.live.cache import Cache
 from edgefed_node.live.checks import SpotChecks
+from edgefed_node.live.courier import Courier
 from edgefed_node.live.directory import Directory
 from edgefed_node.live.front import Front, is_loopback
 from edgefed_node.live.links import Links
@@ -24,7 +24,6 @@ from edgefed_node.live.request_log import RequestLog
 from edgefed_node.live.resolver import Resolver
 from edgefed_node.live.runner import Runner
 from edgefed_node.live.seller import Seller
-from edgefed_node.live.settlement import Settlement
 from edgefed_node.live.slots import Slots
 from edgefed_node.live.table import TaskTable
 from edgefed_node.live.tasks import TaskNamer
@@ -63,23 +62,18 @@ class LiveNode:
         assert node is not None
         scenario, live, cpu_hz = world.scenario, world.scenario.live, float(world.cpu_hz[node])
         self._member, self._scenario, self.index = member, scenario, node
-        self._totals_file = TotalsFile(run.checkpoints(member.keys.name) / "totals.json")
+        folder = run.checkpoints(member.keys.name)
+        self._totals_file = TotalsFile(folder / "totals.json")
         self.totals = totals = self._totals_file.totals
 
-        self.payments = payments = Payments(
-            run.checkpoints(member.keys.name),
-            load_live_genesis(member.folder),
-            member.keys,
-            world.contract,
-            allowance_micro=round(live.allowance * MICRO),
-            refill_s=live.allowance_refill_s,
-        )
+        genesis = load_live_genesis(member.folder)
+        self.payments = payments = Payments(folder, genesis, member.keys, world.contract, live)
         cloud_url = URL(f"https://{member.cloud_address}")
         neighbours = world.topology.neighbours[node]
         self.directory = directory = Directory(neighbours[neighbours != NOBODY].tolist(), live)
         self.links = links = Links(member.keys, live.link_delay_s)
         self.uplink = Uplink(links.tls, cloud_url, live.link_delay_s)
-        self.settlement = Settlement(node, payments, links, directory, cloud_url, run)
+        self.courier = Courier(node, payments, links, directory, cloud_url, run)
 
         self.namer = namer = TaskNamer(read_task_key(member.folder), scenario.functions)
         log = RequestLog(member.out / REQUEST_LOG_FILE, node) if live.request_log else None
@@ -124,8 +118,8 @@ class LiveNode:
             async with in_background(
                 self.uplink.run(self._hear),
                 self.slots.run(peer_port),
-                self.settlement.sign_statements(scenario.live.slot_s),
-                self.settlement.hand_in_statements(),
+                self.courier.sign_statements(scenario.live.slot_s),
+                self.courier.hand_in_statements(),
                 resolver.checks.run(),
                 self._keep_posting_standing(),
             ):
@@ -133,7 +127,7 @@ class LiveNode:
                 async with serving_http(front.handle, *clients, grace_s=_drain_s(scenario)) as port:
                     yield port
                 self.seller.is_open = False
-                await self.settlement.finish(SETTLE_S)
+                await self.courier.finish(SETTLE_S)
                 resolver.table.take_slot()  # writes the rest of the request log
                 await self._post_standing()
                 await self.uplink.flush()

@@ -55,7 +55,7 @@ class Resolver:
         elif waited_for := await flight.wait():
             served = waited_for._replace(collapsed=True)
         else:
-            # With no new flight: the others that waited would only queue up behind this one again.
+            # Its answer failed or was private. A new flight would make the others wait again.
             served = Served(await self.runners[call.function].run(call), COMPUTED)
         if served.answer.reusable:
             self._offer_to_policy(call, task, served, time.monotonic() - started_s)

@@ -72,9 +72,11 @@ class Seller:
             answer.provenance = self._payments.sign_result(order.task, answer.result_hash)
 
         cycles = min(max(round(answer.compute_s * self._cpu_hz), 1), order.max_cycles)
-        size, q = answer.size_bits if kind == SHARED else cycles, self.interest.get(order.task, 0)
+        size = answer.size_bits if kind == SHARED else cycles
+        q = self.interest.get(order.task, 0)
         if order.max_cycles and self._payments.price_micro(kind, size, q) > order.max_price_micro:
-            kind, size = JOINED, cycles  # it ordered computing, and the finished result costs more
+            # The buyer ordered computing, and may not be charged more because it is now done.
+            kind, size = JOINED, cycles
         note = self._payments.sell(
             buyer, kind, order.task, answer.result_hash, size, q, order.max_price_micro
         )

@@ -44,9 +44,10 @@ class Slots:
     async def run(self, peer_port: int) -> None:
         slot_s = self.scenario.live.slot_s
         turn_s = slot_s * self.node / self.scenario.network.nodes
+        margin_s = slot_s / 10  # a timer may fire early, and the same tick must not come twice
         for number in count():
-            # A slot that overran skips ticks. Timers may fire a little early, hence the margin.
-            await asyncio.sleep(slot_s / 10 + (turn_s - time.time() - slot_s / 10) % slot_s)
+            # Until the next tick, so a slot that overran skips some.
+            await asyncio.sleep(margin_s + (turn_s - time.time() - margin_s) % slot_s)
             requests = self._table.take_slot()
             slot = self._describe(number, requests)
             keep, trained = await self.policy.decide(slot)
@@ -80,7 +81,8 @@ class Slots:
 
     def _report(self, view: View, requests: Requests, peer_port: int) -> Report:
         shared = {name for name, function in self.scenario.functions.items() if function.share}
-        on_sale, tasks = shared if self.seller.is_open else set(), self._table.tasks
+        on_sale = shared if self.seller.is_open else set()
+        tasks = self._table.tasks
         whole, self.report_everything = self.report_everything, False
         changes = self._cache.take_changes(everything=whole)
 

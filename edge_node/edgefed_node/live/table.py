@@ -17,6 +17,8 @@ from edgefed_node.live.tasks import TaskNamer
 from edgefed_protocol.live.calls import Call
 
 FAMILIES = 4096  # families are hashed into this many, so that all nodes number them alike
+# Shares of the places: when no more than the first is free, the second is freed.
+_RESERVE_SHARE, _FREED_SHARE = 1 / 8, 1 / 4
 
 
 class Miss(NamedTuple):
@@ -43,13 +45,12 @@ class TaskTable:
         self.places: dict[bytes, int] = {}
         self._cpu_hz, self._namer, self._log = cpu_hz, namer, log
         self._free = list(reversed(range(places)))
-        self._last_used = np.zeros(places, np.int64)  # a slot's number
+        self._last_used = np.zeros(places, np.int64)  # a slot's number plus one; 0 if never
         self._requests = Requests([], {})
 
     def place_for_neighbours(self, task: bytes, slot: int) -> int | None:
         """Their tasks never take the last free places, which this node's own clients may need."""
-        spare = len(self._free) > len(self.tasks) // 8
-        place = self._place(task) if spare else self.places.get(task)
+        place = self._place(task) if self._has_spare_places else self.places.get(task)
         if place is not None:
             self._last_used[place] = slot + 1
         return place
@@ -90,19 +91,23 @@ class TaskTable:
         return requests
 
     def reclaim(self, slot: int, in_use: np.ndarray) -> np.ndarray:
-        """Mark these places as used. If few are free, free a quarter of all, and return those."""
+        """Mark these places as used. If few are free, free the longest idle, and return those."""
         self._last_used[in_use] = slot + 1
-        size = len(self.tasks)
-        if len(self._free) > size // 8:
+        if self._has_spare_places:
             return np.empty(0, np.int64)
         taken = np.fromiter(self.places.values(), np.int64)
         idle = taken[self._last_used[taken] <= slot]
-        freed = idle[np.argsort(self._last_used[idle], kind="stable")[: size // 4]]
+        by_last_use = idle[np.argsort(self._last_used[idle], kind="stable")]
+        freed = by_last_use[: int(_FREED_SHARE * len(self.tasks))]
         for place in freed.tolist():
             del self.places[self.tasks[place]]
             self.tasks[place] = b""
             self._free.append(place)
         return freed
+
+    @property
+    def _has_spare_places(self) -> bool:
+        return len(self._free) > _RESERVE_SHARE * len(self.tasks)
 
     def _cycles(self, answer: Answer) -> int:
         return max(round(answer.compute_s * self._cpu_hz), 1)

@@ -41,7 +41,7 @@ def try_out(world: World) -> None:
     for function in scenario.functions.values():
         _check_prices(world, function)
         if function.python:
-            asyncio.run(check_loads(function))
+            asyncio.run(check_loads(function, scenario.runtime.wait_s))
     for name, node in a_node_with.items():
         # Built-in ones are tried in the launcher, which must not take a gradient step: on a
         # machine with a GPU, torch would then refuse to take any in the nodes forked from it.

@@ -37,11 +37,16 @@ class Workers:
             self._idle.append(chosen)
 
 
-async def check_loads(function: Function) -> None:
+async def check_loads(function: Function, wait_s: float) -> None:
     """Raise InputError unless a worker can import the function."""
     trial = _Worker(function)
     try:
-        await trial.start()
+        await asyncio.wait_for(trial.start(), wait_s)
+    except TimeoutError:
+        raise InputError(
+            f"The function '{function.python}' has not loaded after {wait_s:g} s. Its module must "
+            "not wait or serve as it is imported. If it needs that long, raise runtime.wait_s."
+        ) from None
     finally:
         await trial.stop()
 

@@ -12,8 +12,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from edgefed.base.errors import InputError
-from edgefed.contracts import Contract
+from edgefed.contracts import MICRO, Contract
 from edgefed.market.messages import SHARED
+from edgefed.scenario.live import Live
 from edgefed_node.payments.allowance import Allowance
 from edgefed_node.payments.delivery_ids import DeliveryIds
 from edgefed_node.payments.journal import Journal
@@ -32,6 +33,7 @@ LATER_CHECKED_PERCENT = 1
 # Purchases wait in memory for the next statement. They only pile up if the disk is failing.
 _MAX_UNWRITTEN_PURCHASES = 2**16
 _REMEMBERED_SALES = 4096
+_DEFAULT_SETTINGS = Live()
 
 
 class Purchase(NamedTuple):
@@ -54,15 +56,15 @@ class Payments:
         genesis: LiveGenesis,
         keys: Keys,
         contract: Contract,
-        allowance_micro: int = 20_000_000,
-        refill_s: float = 3600,
+        settings: Live = _DEFAULT_SETTINGS,
     ) -> None:
         genesis.check_contract(contract)
         self._genesis, self._keys, self._contract = genesis, keys, contract
         self._node, self._ids = genesis.node_of(keys), DeliveryIds(keys)
         self._journal = journal = Journal(folder, genesis.id, self._node)
+        limit_micro = round(settings.allowance * MICRO)
         with journal.transaction():
-            self._allowance = Allowance(allowance_micro, refill_s, journal.debts())
+            self._allowance = Allowance(limit_micro, settings.allowance_refill_s, journal.debts())
             self.cut_off = set(journal.cut_off())  # nodes whose results it no longer takes
         self._settlement = Settlement(journal, genesis, keys, self._allowance)
         self._recording = Recording(folder, journal, genesis, keys)

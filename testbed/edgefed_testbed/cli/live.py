@@ -56,7 +56,9 @@ def live(
 
     load = partial(visit, out, seconds) if example else None
     ending = f"Sending requests for {seconds:g} s." if example else "Stop with Ctrl-C."
-    summary = launch_live(scenario, out, partial(_announce, out, ending), _warn, load)
+    summary = launch_live(
+        scenario, out, partial(_announce, out, ending), _warn, _say_stopping, load
+    )
     if as_json:
         print_json(summary)
     else:
@@ -74,3 +76,7 @@ def _announce(out: Path, ending: str, addresses: "Addresses") -> None:
 def _warn(event: dict[str, Any]) -> None:
     node = f" (node {event['node']})" if "node" in event else ""
     print_warnings([printable(f"{event['event'].capitalize()}{node}: {event.get('cause', '')}")])
+
+
+def _say_stopping() -> None:
+    print("Finishing the requests in hand, settling, and auditing the ledger.", flush=True)

@@ -47,6 +47,7 @@ def launch_live(
     out: Path,
     on_ready: Callable[[Addresses], None],
     on_event: Callable[[dict[str, Any]], None],
+    on_stop: Callable[[], None],
     load: Callable[[], object] | None = None,
 ) -> dict[str, Any]:
     """Serve until SIGINT or SIGTERM, or until `load` has run, and return the summary."""
@@ -76,6 +77,7 @@ def launch_live(
                 supervisor.watch(_WATCH_EVERY_S)
                 for event in new_events.take():
                     on_event(event)
+            on_stop()
             _stop_members(world, supervisor)
         return conclude_live(world, run)
 

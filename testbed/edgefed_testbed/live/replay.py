@@ -9,6 +9,7 @@ from edgefed.base.errors import InputError
 from edgefed.base.settings import parse_assignment
 from edgefed.runs.files import RunFiles
 from edgefed.scenario import Scenario, load_scenario
+from edgefed.scenario.live import function_name
 from edgefed.workloads.traces.log import Log, read_log
 from edgefed.workloads.traces.workload import assign_nodes
 from edgefed_testbed.live.addresses import read_addresses
@@ -23,7 +24,7 @@ def replay(
     addresses = read_addresses(folder)
     scenario = load_scenario(RunFiles(folder).scenario).resolved({"trace.path": path.resolve()})
     scenario = _with_trace_settings(scenario, assignments)
-    if function is not None and function not in scenario.functions:
+    if function is not None and function_name(function) not in scenario.functions:
         raise InputError(
             f"The network has no function '{function}'. It has {', '.join(scenario.functions)}."
         )
@@ -52,13 +53,14 @@ def _target(name: str, functions: Sequence[str], chosen: str | None) -> str:
     if name.startswith(("http://", "https://")):
         name = urlsplit(name)._replace(scheme="", netloc="", fragment="").geturl()
     path = quote(name.removeprefix("/"), safe=_LEFT_AS_WRITTEN)
-    if chosen is None and name.startswith("/") and path.partition("/")[0] in functions:
+    first_segment = path.partition("?")[0].partition("/")[0]
+    if chosen is None and name.startswith("/") and function_name(first_segment) in functions:
         return f"/{path}"
     return f"/{chosen or functions[0]}/{path}"
 
 
 def _with_trace_settings(scenario: Scenario, assignments: list[str]) -> Scenario:
     changes = dict(map(parse_assignment, assignments))
-    if strangers := [key for key in changes if not key.startswith("trace.")]:
-        raise InputError(f"A replay cannot change {strangers[0]}. It takes only trace.* settings.")
+    if others := [key for key in changes if not key.startswith("trace.")]:
+        raise InputError(f"A replay cannot change {others[0]}. It takes only trace.* settings.")
     return scenario.resolved(changes)

@@ -59,6 +59,11 @@ def check_settings(out: Path, scenario: Scenario) -> None:
                 f"The network in {out} was started with {key} = {_setting(stored, key)!r}, which "
                 "cannot change. Set it back, or choose another --out."
             )
+    if scenario.live.model not in (None, stored.live.model) and RunFiles(out).genesis.exists():
+        raise InputError(
+            f"The network in {out} carries on with its own model, so it cannot start from "
+            f"{scenario.live.model}. Remove live.model, or choose another --out."
+        )
 
 
 def _setting(scenario: Scenario, dotted_key: str) -> Any:

@@ -19,8 +19,8 @@ _HAND_IN_EVERY_S = 1.0
 _CALL_S = 5.0
 
 
-class Settlement:
-    """A step that fails is simply left: `Payments` asks for it again until it has succeeded."""
+class Courier:
+    """No step is retried here, since `Payments` asks for it again until it has succeeded."""
 
     def __init__(
         self,
