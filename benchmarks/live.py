@@ -2,7 +2,7 @@
 
 python benchmarks/live.py [cpu] [offloading] [overload] [memory]
 
-`memory` takes about ten minutes, and runs only if it is named.
+`memory` takes ten minutes or more, and runs only if it is named.
 """
 
 import json
