@@ -1,7 +1,7 @@
 """A node's HTTP/1.1 server. httptools parses, and this file only keeps connections in order.
 
-A handler may answer at once, with no task and no coroutine. That is why it exists: aiohttp and
-uvicorn each spend more CPU on an empty request than a node does on a whole cache hit.
+A handler may answer at once, with no task and no coroutine. That is why this server exists: with
+aiohttp or uvicorn, a cache hit takes about twice the CPU.
 """
 
 import asyncio
@@ -134,11 +134,11 @@ class _Connection(asyncio.Protocol):
 
     def __init__(self, handler: Handler, connections: set["_Connection"]) -> None:
         self._handler, self._connections = handler, connections
-        self._parser = httptools.HttpRequestParser(self)
+        self._loop, self._parser = asyncio.get_running_loop(), httptools.HttpRequestParser(self)
         self._target, self._headers = b"", dict[bytes, bytes]()  # of the head that is arriving
         self._arriving: Request | None = None  # the request whose body is arriving
         self._unanswered: deque[Request] = deque()
-        self._answering: asyncio.Task[None] | None = None
+        self._answering: asyncio.Task[None] | asyncio.Handle | None = None
         self._head_bytes = self._idle_sweeps = self._unsent_bytes = 0
         self._may_write, self._is_reading, self._is_ending = True, True, False
         self._is_lost = False
@@ -186,7 +186,7 @@ class _Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._may_write = True
-        asyncio.get_running_loop().call_soon(self._answer_in_order)
+        self._loop.call_soon(self._answer_next)
 
     def data_received(self, data: bytes) -> None:
         if self._is_ending:
@@ -198,7 +198,7 @@ class _Connection(asyncio.Protocol):
             return self._reject(text_response(400, "The request is not valid HTTP."))
         if self._head_bytes > MAX_HEAD_BYTES:
             return self._reject(text_response(431, "The request's headers are too large."))
-        return self._answer_in_order()
+        return self._answer_next()
 
     # Called by the parser.
 
@@ -245,41 +245,43 @@ class _Connection(asyncio.Protocol):
                 self._parser = httptools.HttpRequestParser(self)
         return None
 
-    def _answer_in_order(self) -> None:
+    def _answer_next(self) -> None:
         unanswered = self._unanswered
-        while unanswered and self._may_write and not (self._answering or self._is_ending):
+        if unanswered and self._may_write and not (self._answering or self._is_ending):
             try:
                 response = self._handler(unanswered[0])
             except Exception:
                 response = _own_fault()
             if isinstance(response, Response):
-                self._send(response)
+                # Sent once the loop has read from all the connections that are ready. Under load,
+                # doing all the reads and then all the writes takes a third less CPU.
+                self._answering = self._loop.call_soon(self._send, response)
             else:
-                self._answering = asyncio.create_task(self._answer_later(response))
+                self._answering = self._loop.create_task(self._send_when_ready(response))
         # A client that sends requests faster than it takes the answers must not fill the memory.
         should_read = len(unanswered) <= bool(self._answering) or self._is_ending
         if should_read != self._is_reading and not self._transport.is_closing():
             self._is_reading = should_read
             (self._transport.resume_reading if should_read else self._transport.pause_reading)()
 
-    async def _answer_later(self, answering: Coroutine[Any, Any, Response]) -> None:
+    async def _send_when_ready(self, answering: Coroutine[Any, Any, Response]) -> None:
         try:
             response = await answering
         except Exception:
             response = _own_fault()
-        self._answering = None
+        self._send(response)
+
+    def _send(self, response: Response) -> None:
+        request, self._answering, self._idle_sweeps = self._unanswered.popleft(), None, 0
         if self._is_lost:
             self._connections.discard(self)
         elif not self._is_ending:
-            self._send(response)
-            self._answer_in_order()
-
-    def _send(self, response: Response) -> None:
-        request, self._idle_sweeps = self._unanswered.popleft(), 0
-        keeps_connection = request.keeps_connection and request.is_complete
-        self._write(response, keeps_connection, with_body=request.method != "HEAD")
-        if not keeps_connection:
-            self._end(client_is_sending=not request.is_complete or bool(self._unanswered))
+            keeps_connection = request.keeps_connection and request.is_complete
+            self._write(response, keeps_connection, with_body=request.method != "HEAD")
+            if not keeps_connection:
+                self._end(client_is_sending=not request.is_complete or bool(self._unanswered))
+            if self._unanswered or not self._is_reading:
+                self._answer_next()
 
     def _reject(self, response: Response) -> None:
         """Nothing after a malformed request can be read. No earlier one may get this answer."""
@@ -308,7 +310,7 @@ class _Connection(asyncio.Protocol):
         # Closing with data unread resets the connection, and the client might lose the answer.
         with suppress(NotImplementedError, RuntimeError):  # TLS cannot, and a closed one need not
             self._transport.write_eof()
-        asyncio.get_running_loop().call_later(_LINGER_S, self._transport.close)
+        self._loop.call_later(_LINGER_S, self._transport.close)
         return None
 
 
