@@ -10,11 +10,19 @@ from edgefed.runs.inline import for_policy, simulate
 from edgefed.world import World
 
 
-def costs_without_neighbours(world: World, model: Arrays | None = None) -> dict[int, float]:
-    """Each node's cost per slot on the same requests: under the model, or else under `greedy`."""
+def alone_costs(world: World, model: Arrays) -> dict[int, float]:
+    """Each node's cost per slot on the same requests, with no neighbours.
+
+    A model trained among neighbours may do badly without them, which would flatter trading. So
+    each node gets the cheaper of the run's own policy and `greedy`.
+    """
     alone = replace(world, scenario=world.scenario.changed({"network.neighbours": 0}))
-    summary = simulate(for_policy(alone, "greedy") if model is None else alone, model).summary
-    return {row["node"]: row["cost"] for row in summary["nodes"]}
+    costs = {row["node"]: row["cost"] for row in simulate(alone, model).summary["nodes"]}
+    if world.scenario.policy != "greedy":
+        for row in simulate(for_policy(alone, "greedy")).summary["nodes"]:
+            if row["node"] in costs:  # a node that leaves the run is not evaluated
+                costs[row["node"]] = min(costs[row["node"]], row["cost"])
+    return costs
 
 
 def honest_profits(world: World, model: Arrays) -> dict[int, float]:
@@ -39,15 +47,8 @@ def deviation_gains(summary: Mapping[str, Any], honest: Mapping[int, float]) -> 
     return {row["node"]: row["profit"] - honest[row["node"]] for row in rows}
 
 
-def gains_from(
-    summary: Mapping[str, Any], under_model: Mapping[int, float], under_greedy: Mapping[int, float]
-) -> list[dict[str, Any]]:
-    """Credits per slot of the evaluation, row for row with the summary's nodes.
-
-    A model trained among neighbours may do badly without them, which would flatter trading. So
-    each node's cost alone is the lower of its two `costs_without_neighbours`.
-    """
-    alone = {node: min(cost, under_greedy.get(node, cost)) for node, cost in under_model.items()}
+def gains_from(summary: Mapping[str, Any], alone: Mapping[int, float]) -> list[dict[str, Any]]:
+    """Credits per slot of the evaluation, row for row with the summary's nodes."""
     return [
         {
             "node": row["node"],
@@ -61,9 +62,7 @@ def gains_from(
 
 
 def net_gains(world: World, summary: Mapping[str, Any], model: Arrays) -> list[dict[str, Any]]:
-    rows = gains_from(
-        summary, costs_without_neighbours(world, model), costs_without_neighbours(world)
-    )
+    rows = gains_from(summary, alone_costs(world, model))
     for row, gain in zip(
         rows, deviation_gains(summary, honest_profits(world, model)).values(), strict=False
     ):

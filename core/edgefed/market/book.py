@@ -81,12 +81,27 @@ def interest(requests: np.ndarray, group: np.ndarray) -> np.ndarray:
     return FULL_Q * requests.astype(np.int64) // np.maximum(all_requests, 1)[group]
 
 
-def find_rows(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The place of each wanted key among the rising `keys`, or NO_ROW."""
-    if not len(keys):
-        return np.full(wanted.shape, NO_ROW)
-    rows = np.searchsorted(keys, wanted)
-    return np.where(keys.take(rows, mode="clip") == wanted, rows, NO_ROW)
+@compiled
+def find_row(order: np.ndarray, replica: int, task: int) -> int:
+    """The task's row in a valid order, or NO_ROW, by bisection."""
+    low, high = 0, len(order)
+    while low < high:
+        middle = (low + high) // 2
+        if (order[middle].replica, order[middle].task) < (replica, task):
+            low = middle + 1
+        else:
+            high = middle
+    found = low < len(order) and (order[low].replica, order[low].task) == (replica, task)
+    return low if found else NO_ROW
+
+
+@compiled
+def find_rows(order: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """`find_row` for each row of another order, or for each trade."""
+    rows = np.empty(len(wanted), np.int64)
+    for i in range(len(wanted)):
+        rows[i] = find_row(order, wanted[i].replica, wanted[i].task)
+    return rows
 
 
 def row_keys(table: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgefed.base.compiled import compiled
-from edgefed.market.book import NO_ROW, interest
+from edgefed.market.book import NO_ROW, find_row, interest
 from edgefed.market.messages import COMPUTED, JOINED, SHARED, Fill
 from edgefed.world import World
 
@@ -65,18 +65,11 @@ def _look_up(
     bits: np.ndarray,
     cycles: np.ndarray,
 ) -> None:
-    """Find each trade's row in the order by bisection, and its sizes if its task exists."""
+    """Find each trade's row in the order, and its sizes if its task exists."""
     for i, trade in enumerate(trades):
-        wanted, low, high = (trade.replica, trade.task), 0, len(order)
-        rows[i] = NO_ROW
-        while low < high:
-            middle = (low + high) // 2
-            if (order[middle].replica, order[middle].task) < wanted:
-                low = middle + 1
-            else:
-                high = middle
-        if low < len(order) and (order[low].replica, order[low].task) == wanted:
-            rows[i], q[i] = low, own_q[low]
+        rows[i] = find_row(order, trade.replica, trade.task)
+        if rows[i] != NO_ROW:
+            q[i] = own_q[rows[i]]
         if trade.task < len(bits_by_task):
             bits[i], cycles[i] = bits_by_task[trade.task], cycles_by_task[trade.task]
 

@@ -53,7 +53,7 @@ class Conduct:
     def true_fill(self, fill: Fill) -> Fill:
         """The fill for the true order. The node computes whatever it lacks and did not buy."""
         true_order = self._true_order
-        rows = find_rows(row_keys(self._order), row_keys(true_order))
+        rows = find_rows(self._order, true_order)
         outcomes = np.append(fill.outcomes, np.zeros(1, OUTCOME))[rows]
         not_bought = true_order["cached"] | (outcomes["outcome"] < SHARED)
         outcomes[not_bought] = 0
@@ -102,7 +102,7 @@ class Conduct:
 
     def _cannot_deliver(self, true_fill: Fill) -> np.ndarray:
         trades = true_fill.trades
-        rows = find_rows(row_keys(self._true_order), row_keys(trades))
+        rows = find_rows(self._true_order, trades)
         # Each gets one more entry, for the trades that have NO_ROW.
         holds = np.append(self._true_order["cached"], False)[rows]
         computes = np.append(true_fill.outcomes["outcome"] == COMPUTED, False)[rows]

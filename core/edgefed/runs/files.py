@@ -72,7 +72,7 @@ class RunFiles:
 
     @property
     def alone_costs(self) -> Path:
-        return self.checkpoints("alone.safetensors")
+        return self.checkpoints("alone-costs.safetensors")
 
     @property
     def honest_profits(self) -> Path:

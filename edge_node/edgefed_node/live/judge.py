@@ -131,7 +131,7 @@ class Judge:
             outcome[rows], delay_s[rows], price[rows], _ = zip(*slot.misses.values(), strict=True)
         energy_j = delay_s * costs.compute_power_w * (outcome == COMPUTED)
         cost = price / MICRO + costs.time_weight * delay_s + costs.energy_weight * energy_j
-        late, total = delay_s > costs.deadline_s, cost.sum(keepdims=True)
+        late, total = costs.is_late(delay_s, energy_j), cost.sum(keepdims=True)
         reward = np.where(late.any(), LATE_REWARD, np.exp(-total))
         transfer_s = slot.round_trip_s * (outcome == OFFLOADED)
         return Result(

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgefed.base.model import load_model
 from edgefed.base.snapshot import load_snapshot, save_snapshot
-from edgefed.gains import costs_without_neighbours, honest_profits
+from edgefed.gains import alone_costs, honest_profits
 from edgefed.policies import RULES, load_policy
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import for_policy, initial_model, simulate
@@ -36,11 +36,22 @@ def load_baselines(
     absent = absent_from_evaluation(world, absent)
     names = list(dict.fromkeys([*_kept(run), *_names(world, chosen)]))
     for name in reversed(names) if backwards else names:
-        kept = _kept(run)
-        if name not in kept or kept[name].get("absent_nodes", []) != absent:
+        if _is_missing(run, name, absent):
             measures = run_guarded(world.scenario, partial(measure_baseline, world, name, absent))
             keep_baselines(run, {name: measures})
     return _kept(run)
+
+
+def missing_rules(world: World, run: RunFolder) -> list[str]:
+    """The usual rules that the run still lacks. Measuring them needs no torch."""
+    absent = absent_from_evaluation(world)
+    rules = [name for name in _names(world, BaselineSet.USUAL) if name in USUAL_RULES]
+    return [name for name in rules if _is_missing(run, name, absent)]
+
+
+def _is_missing(run: RunFolder, name: str, absent: list[int]) -> bool:
+    kept = _kept(run)
+    return name not in kept or kept[name].get("absent_nodes", []) != absent
 
 
 def absent_from_evaluation(world: World, lost: Sequence[int] = ()) -> list[int]:
@@ -60,12 +71,10 @@ def _kept(run: RunFolder) -> dict[str, dict[str, Any]]:
 
 
 def load_alone_costs(world: World, run: RunFolder) -> dict[int, float]:
-    """Each node's cost under the trained model with no neighbours, kept in the same way."""
+    """Each node's cost with no neighbours, kept in the same way."""
     if not run.alone_costs.exists():
-        costs = run_guarded(
-            world.scenario, partial(costs_without_neighbours, world, load_model(run.model)[0])
-        )
-        save_snapshot(run.alone_costs, {"costs": costs})
+        job = partial(alone_costs, world, load_model(run.model)[0])
+        save_snapshot(run.alone_costs, {"costs": run_guarded(world.scenario, job)})
     return load_snapshot(run.alone_costs)["costs"]
 
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from edgefed.base.errors import RunError
 from edgefed.contracts import MICRO
-from edgefed.gains import costs_without_neighbours, deviation_gains, gains_from
+from edgefed.gains import deviation_gains, gains_from
 from edgefed.runs.folder import RunFolder
 from edgefed.world import World
 from edgefed_testbed.launch import BaselineSet
 from edgefed_testbed.launch.baselines import load_alone_costs, load_baselines, load_honest_profits
 from edgefed_testbed.launch.supervisor import Supervisor
 from edgefed_testbed.report import write_report
-from edgefed_testbed.user_code import run_apart, run_guarded
+from edgefed_testbed.user_code import run_apart
 
 if TYPE_CHECKING:
     from edgefed_ledger.trades.findings import Audit
@@ -29,16 +29,15 @@ def conclude(
     summary = run.read_summary()
     measure = partial(load_baselines, world, run, baselines, summary["absent_nodes"])
     summary["baselines"] = run_apart(world.scenario, measure)
-    with Supervisor(run) as supervisor:
-        failure = None
-        if run.genesis.exists():
-            # This takes as long as the rest, and a thread would only take turns with it.
+    failure = None
+    if run.genesis.exists():
+        with Supervisor(run) as supervisor:
+            # This takes as long as the audit, and a thread would only take turns with it.
             supervisor.start("alone", partial(load_alone_costs, world, run))
             failure = _audit(world, run, summary)
-        under_greedy = run_guarded(world.scenario, partial(costs_without_neighbours, world))
-        while supervisor.is_running("alone"):
-            supervisor.watch(1)
-    gains = gains_from(summary, load_alone_costs(world, run), under_greedy)
+            while supervisor.is_running("alone"):
+                supervisor.watch(1)
+    gains = gains_from(summary, load_alone_costs(world, run))
     deviations = deviation_gains(summary, load_honest_profits(world, run))
     for node, gain in zip(summary["nodes"], gains, strict=True):
         node |= gain | ({"deviation_gain": deviations[node["node"]]} if deviations else {})

@@ -9,18 +9,22 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Self
 
+from edgefed.runs.folder import RunFolder
 from edgefed.world import World
-from edgefed_testbed.launch.baselines import USUAL_RULES, absent_from_evaluation, measure_baseline
+from edgefed_testbed.launch.baselines import absent_from_evaluation, measure_baseline, missing_rules
 from edgefed_testbed.user_code import forking
 
 
 class HeadStart:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, run: RunFolder) -> None:
+        # Nothing here would notice that a user's class hangs.
+        rules = [] if world.scenario.own_classes or run.played else missing_rules(world, run)
         context = multiprocessing.get_context("fork")
         self._receiver, sender = context.Pipe(duplex=False)
-        self._child = context.Process(target=self._measure_rules, args=(world, sender))
+        self._child = context.Process(target=self._measure, args=(world, rules, sender))
         with forking(), sender:
-            self._child.start()
+            if rules:
+                self._child.start()
 
     def __enter__(self) -> Self:
         return self
@@ -39,17 +43,14 @@ class HeadStart:
         return done
 
     def _stop(self) -> None:
-        self._child.kill()
-        self._child.join()
+        if self._child.is_alive():
+            self._child.kill()
+            self._child.join()
 
-    def _measure_rules(self, world: World, sender: Connection) -> None:
+    def _measure(self, world: World, rules: list[str], sender: Connection) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the launcher's to handle
         self._receiver.close()  # so that the next `send` ends this process if the launcher is gone
-        scenario = world.scenario
         # Whatever fails here fails again in the launcher, which reports it.
         with suppress(Exception):
-            for name in USUAL_RULES if not scenario.own_classes else ():
-                if name != scenario.policy:
-                    sender.send(
-                        {name: measure_baseline(world, name, absent_from_evaluation(world))}
-                    )
+            for name in rules:
+                sender.send({name: measure_baseline(world, name, absent_from_evaluation(world))})

@@ -33,7 +33,7 @@ def launch(request: Request, on_round: RoundCallback | None = None) -> dict[str,
     with ExitStack() as stack:
         with _few_collections():
             drawn = draw_world(request)
-            head_start = stack.enter_context(HeadStart(drawn))
+            head_start = stack.enter_context(HeadStart(drawn, RunFolder(request.out)))
             world = resolve_world(request, drawn)
         run = stack.enter_context(claim_folder(request, world))
         try:

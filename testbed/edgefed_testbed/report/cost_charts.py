@@ -11,11 +11,14 @@ from edgefed_testbed.theme import BLUE
 LONGEST_OVER_CHEAPEST = 12
 
 
-def learning_curve(run: Run) -> tuple[Spec, str]:
-    own = f"{run.scenario.policy}, training"
-    # Over the baselines' nodes. A round that lacks one of them has no mean, and is not drawn.
+def mean_training_costs(run: Run) -> np.ndarray:
+    """[round], over the evaluated nodes. It is NaN for a round that lacks one of them."""
     absent = run.summary.get("absent_nodes", [])
-    costs = np.delete(run.training("cost"), absent, axis=1).mean(axis=1)
+    return np.delete(run.training("cost"), absent, axis=1).mean(axis=1)
+
+
+def learning_curve(run: Run) -> tuple[Spec, str]:
+    own, costs = f"{run.scenario.policy}, training", mean_training_costs(run)
     rows = [
         {"round": span.stop, "cost": float(mean(costs[span])), "policy": own}
         for span in spans(len(costs))

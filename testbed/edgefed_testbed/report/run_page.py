@@ -4,7 +4,7 @@ import numpy as np
 
 from edgefed_testbed.headline import counted
 from edgefed_testbed.report import node_charts, round_charts, run_tables
-from edgefed_testbed.report.cost_charts import cost_bars, learning_curve
+from edgefed_testbed.report.cost_charts import cost_bars, learning_curve, mean_training_costs
 from edgefed_testbed.report.page import LATER, Card, Page, Section, scenario_card
 from edgefed_testbed.report.records import Run
 from edgefed_testbed.report.run_header import run_warnings, status, subtitle, tiles
@@ -41,7 +41,7 @@ def _learning(run: Run) -> list[Card]:
     note = "In training, the policy still explores"
     note += ", on the log's earlier part." if run.scenario.trace.path else "."
     note += " Dashes are the baselines' costs in the evaluation." * bool(baselines)
-    if np.isnan(run.training("cost")).any():
+    if np.isnan(mean_training_costs(run)).any():
         note += " Only rounds that all the evaluated nodes took part in are drawn."
     curve, off_scale = learning_curve(run)
     cards = [Card("Learning curve", note + off_scale, curve, columns=8), final]

@@ -95,13 +95,14 @@ def test_a_failed_audit_and_a_missed_round_show(copy, browser):
     assert "missed 1 of their 21 rounds" in browser.card("Failures and other events").text
     cells = browser.marks("Contribution weights by round", "rect")
     assert [(cell["round"], cell["node"]) for cell in cells if cell["absent"]] == [(1, 0)]
-    assert [point["round"] for point in browser.marks("Learning curve", "symbol")] == [
-        2,
-        3,
-        4,
-        5,
-        6,
-    ]
+    drawn = [point["round"] for point in browser.marks("Learning curve", "symbol")]
+    assert drawn == [2, 3, 4, 5, 6]
+    assert "Only rounds" in browser.card("Learning curve").text
+
+    run.write_summary(run.read_summary() | {"absent_nodes": [0]})
+    browser.open(write_report(copy).as_uri(), "finished")
+    assert len(browser.marks("Learning curve", "symbol")) == 6
+    assert "Only rounds" not in browser.card("Learning curve").text
 
 
 def test_the_headline_says_better_or_worse_and_a_dear_baseline_is_off_the_scale(copy, browser):

@@ -39,13 +39,16 @@ class Families(nn.Module):
         super().__init__()
         self._allocate(rows)
 
+    @property
+    def rows(self) -> int:
+        return len(self._histograms)
+
     def fit(self, embedding: np.ndarray | None) -> None:
         """Take on the rows of a model that is about to be loaded, which may be another world's."""
         if embedding is not None and embedding.ndim and 0 < len(embedding) != self.rows:
             self._allocate(len(embedding))
 
     def _allocate(self, rows: int) -> None:
-        self.rows = rows
         self.embedding = nn.Parameter(torch.zeros(rows, 2 * _COLUMNS), requires_grad=False)
         self._histograms = self.embedding.numpy().reshape(rows, 2, _COLUMNS)
 
