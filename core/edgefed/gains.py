@@ -9,17 +9,19 @@ from edgefed.node.behaviours import Behaviour, load_behaviour
 from edgefed.runs.inline import for_policy, simulate
 from edgefed.world import World
 
+STRONGEST_RULE = "formula"  # the best, or close to it, on every preset and log in docs/agents.md
+
 
 def alone_costs(world: World, model: Arrays) -> dict[int, float]:
     """Each node's cost per slot on the same requests, with no neighbours.
 
     A model trained among neighbours may do badly without them, which would flatter trading. So
-    each node gets the cheaper of the run's own policy and `greedy`.
+    each node gets the cheaper of the run's own policy and the strongest rule.
     """
     alone = replace(world, scenario=world.scenario.changed({"network.neighbours": 0}))
     costs = {row["node"]: row["cost"] for row in simulate(alone, model).summary["nodes"]}
-    if world.scenario.policy != "greedy":
-        for row in simulate(for_policy(alone, "greedy")).summary["nodes"]:
+    if world.scenario.policy != STRONGEST_RULE:
+        for row in simulate(for_policy(alone, STRONGEST_RULE)).summary["nodes"]:
             if row["node"] in costs:  # a node that leaves the run is not evaluated
                 costs[row["node"]] = min(costs[row["node"]], row["cost"])
     return costs

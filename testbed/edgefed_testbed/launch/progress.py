@@ -27,7 +27,9 @@ class Progress:
         self._console = Console(stderr=True, highlight=False, markup=False)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._events_seen = len(folder.read_events())
-        self._first: tuple[float, int] | None = None  # time and slots done when first seen
+        self._done_before = self._rounds_done(latest_rows(folder, scenario.network.nodes))
+        # The time and the slots done, once a new round has ended. Starting is no guide to the pace.
+        self._first: tuple[float, int] | None = None
         self._printed: tuple[float, int] = (0.0, 0)  # time and round of the last plain line
 
     def __enter__(self) -> Self:
@@ -46,7 +48,7 @@ class Progress:
         self._print_new_events()
         training, now_s = self._scenario.training, time.monotonic()
         rows = latest_rows(self._folder, self._scenario.network.nodes)
-        number = min(int(rows[-1]["round"]), training.rounds) if rows else 0
+        number = self._rounds_done(rows)
         done = number * training.slots_per_round
         total = training.rounds * training.slots_per_round + self._scenario.evaluation.slots
 
@@ -62,6 +64,7 @@ class Progress:
             text = f"{stage}  cost {cost:.3f}  own hits {own:.0%}  shared {shared:.0%}"
             if len(rows) < self._scenario.network.nodes:
                 text += f"  on only {len(rows)} of {self._scenario.network.nodes} nodes"
+        if number > self._done_before:
             first_s, first_done = self._first = self._first or (now_s, done)
             if done > first_done:
                 text += f"  {(now_s - first_s) * (total - done) / (done - first_done):.0f} s left"
@@ -73,6 +76,9 @@ class Progress:
         elif number != self._printed[1] and now_s - self._printed[0] >= LINE_EVERY_S:
             self._printed = now_s, number
             self._console.print(text, soft_wrap=True)
+
+    def _rounds_done(self, rows: list[dict[str, str]]) -> int:
+        return min(int(rows[-1]["round"]), self._scenario.training.rounds) if rows else 0
 
     def _print_new_events(self) -> None:
         events = self._folder.read_events()

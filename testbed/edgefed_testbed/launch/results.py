@@ -105,6 +105,8 @@ def _policy_table(summary: dict[str, Any]) -> Table:
 
 def _node_table(nodes: list[dict[str, Any]]) -> Table:
     columns = {heading: key for heading, key in _NODE_COLUMNS.items() if key in nodes[0]}
+    if not any(node["weight"] for node in nodes):  # nothing was aggregated
+        del columns["Weight"]
     table = _table("Nodes", "Node", *columns, "Spent", "Earned")
     table.caption = "Profit is income less cost. Net gain is over standing alone. "
     if "deviation_gain" in nodes[0]:
