@@ -114,7 +114,9 @@ def damage(faults: list[LiveFault], requests: list[Asked]) -> list[dict[str, Any
     back_s = [_answering_again_s(fault, requests) for fault in faults]
     rows = []
     for fault, own_back_s in zip(faults, back_s, strict=True):
-        during = [each for each in requests if fault.at_s <= each.due_s < fault.end_s]
+        # A node that was started again is down for its clients until it answers them.
+        up_s = fault.end_s if fault.node is None else own_back_s
+        during = [each for each in requests if fault.at_s <= each.due_s < up_s]
         own = [each.outcome for each in during if each.node == fault.node]
         others = [
             each.outcome

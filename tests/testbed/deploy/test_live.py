@@ -102,7 +102,7 @@ def test_a_mistake_in_a_live_plan_is_named(tmp_path, old, new, cause):
         load_plan(tmp_path / "plan.toml")
 
 
-def test_a_fault_is_not_blamed_for_a_node_that_another_took_down():
+def test_each_error_counts_against_the_fault_that_took_its_node_down():
     faults = [
         LiveFault(action="kill", member="node-0", at_s=2, restore_after_s=1),
         LiveFault(action="kill", member="cloud", at_s=4, restore_after_s=2),
@@ -113,7 +113,7 @@ def test_a_fault_is_not_blamed_for_a_node_that_another_took_down():
         for node in range(2)
     ]
     node, cloud = damage(faults, requests)
-    assert (node["own_clients"]["errors"], node["recovery_s"]) == (1, 3.25)
+    assert (node["own_clients"]["errors"], node["recovery_s"]) == (4, 3.25)
     assert (cloud["other_clients"]["requests"], cloud["other_clients"]["errors"]) == (2, 0)
 
 
