@@ -7,6 +7,7 @@ from typing import Any
 from edgefed.base.storage import Arrays
 from edgefed.node.behaviours import Behaviour, load_behaviour
 from edgefed.runs.inline import for_policy, simulate
+from edgefed.scenario.per_node import runs_everywhere
 from edgefed.world import World
 
 STRONGEST_RULE = "formula"  # the best, or close to it, on every preset and log in docs/agents.md
@@ -20,7 +21,7 @@ def alone_costs(world: World, model: Arrays) -> dict[int, float]:
     """
     alone = replace(world, scenario=world.scenario.changed({"network.neighbours": 0}))
     costs = {row["node"]: row["cost"] for row in simulate(alone, model).summary["nodes"]}
-    if world.scenario.policy != STRONGEST_RULE:
+    if not runs_everywhere(world.scenario, STRONGEST_RULE):
         for row in simulate(for_policy(alone, STRONGEST_RULE)).summary["nodes"]:
             if row["node"] in costs:  # a node that leaves the run is not evaluated
                 costs[row["node"]] = min(costs[row["node"]], row["cost"])

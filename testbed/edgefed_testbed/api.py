@@ -169,7 +169,7 @@ def _as_source(scenario: Source | None) -> Iterator[str | None]:
 def _assignments(settings: Mapping[str, Any]) -> list[str]:
     assignments = []
     for key, value in settings.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value:  # an empty one asks for a section's defaults
             assignments += [f"{key}.{each}" for each in _assignments(value)]
         else:
             assignments.append(f"{key}={_text(value)}")

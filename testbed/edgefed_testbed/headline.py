@@ -46,6 +46,8 @@ def warnings(summary: Mapping[str, Any], scenario: Scenario) -> list[str]:
         sentences.append(f"This run had {'; '.join(lost)}.")
     if summary.get("absent_nodes"):
         sentences.append("Every figure is for the remaining nodes only.")
+    if unlike := sum(own.policy not in (None, scenario.policy) for own in scenario.nodes.values()):
+        sentences.append(f"The figures include {counted(unlike, 'node')} with another policy.")
     if summary.get("model_retired"):
         sentences.append(
             "Release 0.2.0 began this model's training, which cannot be continued, so bicc acts "

@@ -31,6 +31,21 @@ def test_a_run_takes_a_class_and_reports_each_round(tmp_path):
     assert "than the best rule" in repr(run) and len(repr(run).splitlines()) == 2
 
 
+def test_a_rule_runs_at_every_node_and_meets_the_same_cheat(tmp_path):
+    cheating = {"policy": "lru", "evaluation.slots": 60, "nodes.1.behaviour": "no-pay"}
+    mixed = library.run(settings=cheating | {"nodes.0.policy": "formula"}, out=tmp_path)
+    for rule in ("lru", "lfu"):
+        everywhere = library.load_scenario("paper").changed(cheating | {"policy": rule})
+        expected = library.simulate(everywhere).summary["cost"]
+        assert mixed.summary["baselines"][rule]["cost"] == expected != mixed.summary["cost"]
+    assert "1 node with another policy" in str(mixed)
+
+
+def test_an_empty_section_takes_its_defaults(tmp_path):
+    settings = {"policy": "lru", "evaluation.slots": 20, "daily": {}}
+    assert library.run(settings=settings, out=tmp_path).scenario.daily.period_slots == 200
+
+
 def test_all_baselines_are_those_that_simulate_gives(tmp_path):
     baselines = library.run(settings=SMALL, baselines="all", out=tmp_path).summary["baselines"]
     changes = {name: {"policy": name} for name in (*RULES, "clairvoyant")}

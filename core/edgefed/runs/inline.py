@@ -104,8 +104,9 @@ def trade(
 def for_policy(world: World, policy: str | None = None, *, train: bool = True) -> World:
     """The same world with a policy at every node, and no training unless a node learns."""
     scenario = world.scenario
-    if policy not in (None, scenario.policy):
-        plain: dict[str, Any] = {"agent": {}, "nodes": {}, "training.personal": []}
+    if policy is not None:
+        agent = scenario.agent if policy == scenario.policy else {}
+        plain: dict[str, Any] = {"agent": agent, "nodes": {}, "training.personal": []}
         scenario = scenario.changed({"policy": policy, **plain})
     if not (train and _learners(scenario)):
         scenario = scenario.changed({"training.rounds": 0})

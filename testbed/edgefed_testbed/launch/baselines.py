@@ -12,6 +12,7 @@ from edgefed.gains import alone_costs, honest_profits
 from edgefed.policies import RULES, load_policy
 from edgefed.runs.folder import RunFolder
 from edgefed.runs.inline import for_policy, initial_model, simulate
+from edgefed.scenario.per_node import runs_everywhere
 from edgefed.scenario.schedule import schedule_round, scheduled_nodes
 from edgefed.world import World
 from edgefed_testbed.headline import CLAIRVOYANT, UNFEDERATED, UNTRAINED
@@ -96,7 +97,7 @@ def _names(world: World, chosen: BaselineSet) -> list[str]:
         federated = scenario.training.aggregation != "none" and world.nodes > 1
         if scenario.training.rounds and federated and not load_policy(scenario.policy).centralised:
             names.append(UNFEDERATED)
-    return [name for name in names if name != scenario.policy or scenario.nodes]
+    return [name for name in names if not runs_everywhere(scenario, name)]
 
 
 def measure_baseline(world: World, name: str, absent: Sequence[int]) -> dict[str, Any]:
@@ -107,6 +108,17 @@ def measure_baseline(world: World, name: str, absent: Sequence[int]) -> dict[str
         apart = world.scenario.changed({"training.aggregation": "none", "aggregation": {}})
         world = replace(world, scenario=apart)
     else:
-        world = for_policy(world, name)
+        world = _under_rule(world, name)
     summary = simulate(world, model, absent=absent).summary
     return {k: v for k, v in summary.items() if isinstance(v, float) or k == "absent_nodes"}
+
+
+def _under_rule(world: World, rule: str) -> World:
+    """Nodes that cheat go on doing so, or the policy would be blamed for what they cost."""
+    behaviours = {
+        node: own.model_dump(include={"behaviour", "behaviour_options"})
+        for node, own in world.scenario.nodes.items()
+        if own.behaviour
+    }
+    plain = for_policy(world, rule)
+    return replace(plain, scenario=plain.scenario.resolved({"nodes": behaviours}))
