@@ -1,4 +1,4 @@
-"""A policy that learns: a torch model of the chance that a task is requested in the next slot.
+"""A policy that learns: a torch model of the chance that a task is requested again soon.
 
 cd examples
 edgefed run iot --policy learning_policy:NextRequest
@@ -6,8 +6,12 @@ edgefed run iot --policy learning_policy:NextRequest
 
 import numpy as np
 import torch
+from torch import nn
 
 import edgefed
+
+SOON_SLOTS = 8
+COPY_WORTH = 0.2  # beside a miss, since a neighbour's copy is cheap to buy
 
 
 class NextRequest(edgefed.Policy):
@@ -15,25 +19,36 @@ class NextRequest(edgefed.Policy):
 
     def __init__(self, site: edgefed.Site) -> None:
         super().__init__(site)
-        self.model = torch.nn.Linear(2, 1)
-        self.optimiser = torch.optim.Adam(self.model.parameters(), lr=0.03)
-        self.requests, self.last_slot = np.zeros(site.keys), np.zeros(site.keys)
-        self.keys, self.inputs = np.zeros(0, int), torch.zeros(0, 2)  # of the slot before
+        self.model = nn.Sequential(nn.Linear(3, 16), nn.ReLU(), nn.Linear(16, 1))
+        self.optimiser = torch.optim.Adam(self.model.parameters(), lr=0.02)
+        self.requests, self.last_slot, self.last_gap = np.zeros((3, site.keys))
+        self.waiting: list[tuple[int, np.ndarray, np.ndarray]] = []  # a slot, its keys and inputs
 
     def act(self, view: edgefed.View) -> edgefed.Action:
         asked = view.key[view.requests > 0]
-        if self.site.training and len(self.keys):
-            came = torch.tensor(np.isin(self.keys, asked)[:, None]).float()
-            self.optimiser.zero_grad()
-            torch.nn.BCEWithLogitsLoss()(self.model(self.inputs), came).backward()
-            self.optimiser.step()
-        self.requests[view.key] += view.requests
+        self.last_gap[asked] = (view.slot - self.last_slot[asked]) * (self.requests[asked] > 0)
         self.last_slot[asked] = view.slot
-        history = np.c_[self.requests[view.key], view.slot - self.last_slot[view.key]]
-        self.keys, self.inputs = view.key, torch.tensor(np.log1p(history)).float()
-        chance = self.model(self.inputs).sigmoid().detach().numpy()[:, 0]
-        scores = chance * np.where(view.copies, 0.1, 1)  # a neighbour's copy is cheap to buy
+        self.requests[view.key] += view.requests
+        idle_slots = view.slot - self.last_slot[view.key]
+        inputs = np.log1p(np.c_[self.requests[view.key], idle_slots, self.last_gap[view.key]])
+        if self.site.training:
+            self.waiting.append((view.slot, view.key, inputs))
+        with torch.no_grad():
+            chance = self.logits(inputs).sigmoid().numpy()
+        scores = chance * np.where(view.copies, COPY_WORTH, 1)
         return edgefed.Action(scores, offload=edgefed.estimated_split(self.site, view))
+
+    def observe(self, view: edgefed.View, action: edgefed.Action, result: edgefed.Result) -> None:
+        """Learn from the slot whose forecasts have just fallen due."""
+        if len(self.waiting) > SOON_SLOTS:
+            slot, keys, inputs = self.waiting.pop(0)
+            came = torch.tensor(self.last_slot[keys] > slot).float()
+            self.optimiser.zero_grad()
+            nn.functional.binary_cross_entropy_with_logits(self.logits(inputs), came).backward()
+            self.optimiser.step()
+
+    def logits(self, inputs: np.ndarray) -> torch.Tensor:
+        return self.model(torch.tensor(inputs).float())[:, 0]
 
     def weights(self) -> dict[str, np.ndarray]:
         return {name: x.numpy().copy() for name, x in self.model.state_dict().items()}

@@ -2,7 +2,7 @@
 
     cd examples
     edgefed run --set training.aggregation=own_aggregation:Median
-    edgefed compare --policies bicc --set agent.bad_node=0 \\
+    edgefed compare iot --policies bicc --set 'nodes.2.behaviour=["flip", "scale"]' \\
         --sweep training.aggregation=fedavg,own_aggregation:Median
 """
 

@@ -125,11 +125,10 @@ def test_another_policys_model_is_refused():
         simulate(scenario("bicc"), model)
 
 
-def test_the_example_learns_that_recent_tasks_return_and_repeats_itself(monkeypatch):
+def test_the_example_beats_its_untrained_self_and_lru_and_repeats_itself(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     given = scenario("learning_policy:NextRequest", "training.rounds=4", "evaluation.slots=60")
     first, second = simulate(given), simulate(given)
-    of_requests, of_idle_slots = first.model["weight"][0]
-    assert of_requests > 0 > of_idle_slots
     assert first.summary == second.summary
-    assert first.summary["cost"] < simulate(given.changed({"policy": "lru"})).summary["cost"]
+    for other in ({"training.rounds": 0}, {"policy": "lru"}):
+        assert first.summary["cost"] < simulate(given.changed(other)).summary["cost"]
