@@ -1,8 +1,8 @@
-"""The two usual kinds of chart, and saving one without a network."""
+"""The usual kinds of chart, and saving one without a network."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import altair as alt
 import vl_convert
@@ -66,6 +66,23 @@ def bar_chart(rows: Sequence[Row], value: Axis, series: str) -> alt.LayerChart:
     return alt.LayerChart(layer=layers, height=alt.Step(26))
 
 
+def point_chart(rows: Sequence[Row], value: Axis, case: str, series: str) -> alt.LayerChart:
+    """A point for each row, for results in which one collapsed run would swamp a mean."""
+    cases, names = (list(dict.fromkeys(row[key] for row in rows)) for key in (case, series))
+    x = alt.X(f"{value.field}:Q", title=value.title, scale=_scale(value, nice=False))
+    if value.log:
+        x = x.axis(values=_log_ticks([row[value.field] for row in rows]), format="~g")
+    points = alt.Chart(alt.InlineData(values=list(rows))).mark_point(size=60, strokeWidth=2)
+    points = points.encode(
+        x,
+        alt.Y(f"{case}:N", title=None, sort=cases).axis(grid=True, tickBand="extent"),
+        alt.YOffset(f"{series}:N", sort=names),
+        alt.Color(f"{series}:N", scale=alt.Scale(domain=names), title=None),
+        alt.Shape(f"{series}:N", scale=alt.Scale(domain=names), title=None),
+    )
+    return alt.LayerChart(layer=[points], height=60 * len(cases))
+
+
 def save_figure(stem: Path, chart: alt.TopLevelMixin, rows: Sequence[Row]) -> None:
     """Write the chart as STEM.pdf and STEM.png, and the rows behind it as STEM.csv."""
     themed = chart.to_dict(validate=False) | {"config": THEME}
@@ -79,9 +96,11 @@ def _scale(axis: Axis, nice: bool) -> alt.Scale:
     return alt.Scale(type="log" if axis.log else "linear", zero=False, nice=nice, padding=8)
 
 
-def _log_ticks(values: Sequence[float]) -> list[float]:
+def _log_ticks(values: Sequence[float]) -> Any:
     """Powers of ten, and their doubles and halves where few powers are in range."""
     positive = [value for value in values if value > 0] or [1.0]
+    if max(positive) < 5 * min(positive):  # too few of those may be in range, so Vega chooses
+        return alt.Undefined
     steps = (1,) if max(positive) > 1000 * min(positive) else (1, 2, 5)
     return [float(f"{step}e{power}") for power in range(-20, 20) for step in steps]
 

@@ -45,15 +45,19 @@ def plan_cells(
     for name, point in itertools.product(names, points):
         read_scenario(source, [*assignments, *point, *_own_settings(name)])
     options = {name: _option_names(name) for name in names}
+    all_options = set().union(*options.values())
     for assignment in (*assignments, *points[0]):
-        _check_someone_takes(assignment, set().union(*options.values()))
+        _check_someone_takes(assignment, all_options)
     readings = {
         (name, point): _read(source, name, options[name], [*assignments, *point])
         for point in points
         for name in names
     }
     refuse_ignored(list(readings.values()))
-    return [Cell(name, point, reading.scenario) for (name, point), reading in readings.items()]
+    return [
+        Cell(name, point, _without_node_options(reading.scenario, all_options - options[name]))
+        for (name, point), reading in readings.items()
+    ]
 
 
 def shared_scenario(source: str, assignments: Sequence[str], cells: Sequence[Cell]) -> Scenario:
@@ -75,6 +79,16 @@ def read_for_policy(policy: str, source: str, assignments: Sequence[str]) -> Rea
 def _read(source: str, name: str, options: set[str], shared: Sequence[str]) -> Reading:
     settings = [each for each in shared if _agent_option(each) in (None, *options)]
     return read_for_policy(name.partition("@")[0], source, [*settings, *_own_settings(name)])
+
+
+def _without_node_options(scenario: Scenario, options: set[str]) -> Scenario:
+    """Leave options that are meant for other policies out of [nodes.N.agent]."""
+    kept = {
+        f"nodes.{node}.agent": {key: x for key, x in own.agent.items() if key not in options}
+        for node, own in scenario.nodes.items()
+        if own.agent and not own.policy
+    }
+    return scenario.resolved(kept) if kept else scenario
 
 
 def _own_settings(name: str) -> list[str]:

@@ -227,6 +227,8 @@ def test_each_policy_gets_only_its_own_options(tmp_path):
         {"cached_bonus": 1, "step_floor": 0.1},
     ]
     assert [cell.scenario.network.users for cell in cells] == [25, 25, [1, 2]]
+    cells = plan_cells("paper", "lru,greedy", ["nodes.1.agent.cached_bonus=2"], [], 1)
+    assert [cell.scenario.nodes["1"].agent for cell in cells] == [{}, {"cached_bonus": 2}]
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,11 @@ from edgefed_testbed.experiments.bicc.plan import (
     PARTICIPANTS,
     RIVALS,
     RULES,
+    UNTRAINED,
     Results,
     Setting,
 )
-from edgefed_testbed.experiments.charts import Axis, line_chart
+from edgefed_testbed.experiments.charts import Axis, line_chart, point_chart
 from edgefed_testbed.experiments.intervals import Row, summarise
 from edgefed_testbed.experiments.study import Study
 
@@ -35,12 +36,12 @@ KINDS = Axis("kinds", "Task kinds")
 NODES = Axis("nodes", "Edge nodes")
 
 # A policy has the same colour in every figure.
-POLICY_ORDER = (*AGENTS, "lfu", "lru2", "lru", "central-a2c", "greedy", "fade", "efmfdqn")
+POLICY_ORDER = (*AGENTS, "lfu", "lru2", "lru", "central-a2c", UNTRAINED, "fade", "efmfdqn")
 
 
 def draw_figures(study: Study, results: Results) -> None:
     plan = results.plan
-    caching, learning = (*AGENTS, *CACHE_RULES, "greedy"), (*AGENTS, *RIVALS, "greedy")
+    caching, learning = (*AGENTS, *CACHE_RULES, UNTRAINED), (*AGENTS, *RIVALS, UNTRAINED)
     actor_rates = {f"η = {rate:.0e}": Setting(PAPERS, actor_rate=rate) for rate in ACTOR_RATES}
     critic_rates = {f"μ = {rate:g}": Setting(PAPERS, critic_rate=rate) for rate in CRITIC_RATES}
     rules = [{rule: Setting(agent, rule=rule) for rule in RULES} for agent in AGENTS]
@@ -99,7 +100,6 @@ def _sweep(
 
 
 def _aggregation(results: Results) -> Figure:
-    """Each seed is a point, because a collapsed run would swamp a mean."""
     cases = {"all nodes sound": None, "one node learning badly": BAD_NODE}
     charts, all_rows = [], []
     for agent in AGENTS:
@@ -113,15 +113,7 @@ def _aggregation(results: Results) -> Figure:
                 strict=True,
             )
         ]
-        points = alt.Chart(alt.InlineData(values=rows)).mark_point(size=60, strokeWidth=2)
-        points = points.encode(
-            alt.X("cost:Q", title=COST.title, scale=alt.Scale(type="log", nice=False, padding=12)),
-            alt.Y("case:N", title=None, sort=list(cases)),
-            alt.YOffset("rule:N", sort=RULES),
-            alt.Color("rule:N", scale=alt.Scale(domain=RULES), title=None),
-            alt.Shape("rule:N", scale=alt.Scale(domain=RULES), title=None),
-        )
-        charts.append(_panel(alt.LayerChart(layer=[points], height=120), agent))
+        charts.append(_panel(point_chart(rows, COST, "case", "rule"), agent))
         all_rows += rows
     return alt.vconcat(*charts), all_rows
 

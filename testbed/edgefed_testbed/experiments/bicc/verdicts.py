@@ -14,6 +14,7 @@ from edgefed_testbed.experiments.bicc.plan import (
     PAPERS,
     PARTICIPANTS,
     RULES,
+    UNTRAINED,
     Results,
     Setting,
 )
@@ -92,6 +93,8 @@ def _caching(results: Results) -> Iterator[Claim]:
         yield lower_by_ratio(
             "Fig. 9", f"{agent}: {sizes[-1]} Mbit costs less than {sizes[0]}", "cost", *ends
         )
+    statement, untrained = f"{OURS} costs less than {UNTRAINED}", over_sizes(UNTRAINED, "cost")
+    yield lower_by_ratio(OWN_CLAIM, statement, "cost, all sizes", costs[OURS], untrained)
 
 
 def _task_kinds(results: Results) -> Iterator[Claim]:

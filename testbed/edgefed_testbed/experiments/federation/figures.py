@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import altair as alt
 import numpy as np
 
-from edgefed_testbed.experiments.charts import Axis, bar_chart, line_chart
+from edgefed_testbed.experiments.charts import Axis, bar_chart, line_chart, point_chart
 from edgefed_testbed.experiments.federation import plan
 from edgefed_testbed.experiments.federation.plan import Results, Setting
 from edgefed_testbed.experiments.intervals import Row, mean_interval, paired_ratio
@@ -54,25 +54,22 @@ def draw_figures(study: Study, results: Results) -> None:
         [("FedAvg, clipped", Setting(noise_multiplier=each)) for each in plan.NOISE_MULTIPLIERS],
     )
     attacked = [
-        {"rule": rule, "attack": attack or "none"} | relative(Setting(rule=rule, attack=attack))
+        {"attack": attack or "none", "rule": rule, "seed": seed, "ratio": ratio}
         for attack in (None, *plan.ATTACKS)
         for rule in plan.DEFENCES
+        for seed, ratio in zip(
+            results.seeds,
+            (results.cost(Setting(rule=rule, attack=attack)) / results.cost(Setting())).tolist(),
+            strict=True,
+        )
     ]
-    panels = [
-        bar_chart(
-            [row for row in attacked if row["attack"] == attack],
-            Axis("ratio", RELATIVE_COST),
-            "rule",
-        ).properties(title=f"Attack by two of seven nodes: {attack}")
-        for attack in ("none", *plan.ATTACKS)
-    ]
-    study.figure("attackers", alt.vconcat(*panels).resolve_scale(x="shared"), attacked)
+    chart = point_chart(attacked, Axis("ratio", RELATIVE_COST, log=True), "attack", "rule")
+    title = alt.Title("Attacks by two of seven nodes", subtitle="A point for each seed")
+    study.figure("attackers", chart.properties(title=title), attacked)
     bars("widths", {rule: Setting(rule=rule, mixed_widths=True) for rule in ("verified", "alone")})
 
     joiner = {start: Setting(late_joiner=start) for start in ("global model", "own model")}
-    costs = {
-        f"with the {start}": results.of_odd_node(each, "cost") for start, each in joiner.items()
-    }
+    costs = {start: results.of_odd_node(each, "cost") for start, each in joiner.items()}
     _plain_bars(study, "late-joiner", "the late node's cost per slot", costs)
     gains = {
         f"{cheat}, {contract}": deviation_gain(results, cheat, contract)
