@@ -32,8 +32,9 @@ user_folders: list[str] = []
 
 def import_from(folder: Path) -> None:
     """Put it last on the path, so that a user's module is found there but shadows nothing."""
-    user_folders.append(str(folder.resolve()))
-    sys.path.append(user_folders[-1])
+    if (path := str(folder.resolve())) not in user_folders:
+        user_folders.append(path)
+        sys.path.append(path)
 
 
 def use_one_thread() -> None:

@@ -28,6 +28,8 @@ LOG_EVERY_S = 10
 SHOWN_FRAMES = 6
 NUMERICAL_DEPENDENCIES = ("numpy", "numba", "scipy", "torch", "duckdb")
 
+_last_sha256s: dict[str, str] = {}  # in a worker: of the files that its jobs have depended on
+
 
 @dataclass(frozen=True)
 class Job:
@@ -84,6 +86,7 @@ def _perform(call_json: str, library_sha256: str, file_sha256s: dict[str, str]) 
     for file, sha256 in file_sha256s.items():
         if not Path(file).is_file() or _file_sha256(file) != sha256:
             raise RunError(f"A worker's {file} is missing or differs. Copy it to every worker.")
+    _forget_edited_modules(file_sha256s)
     call = json.loads(call_json)
     try:
         result = pkgutil.resolve_name(call["function"])(**call["arguments"])
@@ -95,6 +98,15 @@ def _perform(call_json: str, library_sha256: str, file_sha256s: dict[str, str]) 
         raise RunError(f"A job failed with {type(error).__name__}: {error}\n{frames}") from error
     record = {"version": FORMAT_VERSION, **call, "result": result}
     return json.dumps(record, default=lambda array: array.tolist())
+
+
+def _forget_edited_modules(file_sha256s: dict[str, str]) -> None:
+    """A cluster's worker outlives the command, and would go on with what it imported first."""
+    if any(_last_sha256s.get(file, sha256) != sha256 for file, sha256 in file_sha256s.items()):
+        for name, module in list(sys.modules.items()):
+            if getattr(module, "__dict__", {}).get("__file__") in _last_sha256s:
+                del sys.modules[name]
+    _last_sha256s.update(file_sha256s)
 
 
 def _stored(path: Path) -> dict[str, Any] | None:

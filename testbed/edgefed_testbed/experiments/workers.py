@@ -9,10 +9,12 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from edgefed.base.errors import InputError, RunError
-from edgefed_testbed.user_code import forking, use_one_thread
+from edgefed_testbed.user_code import forking, import_from, use_one_thread
 
 Finished = Iterator[tuple[int, Any]]  # a call's index and its result, as each one ends
 
@@ -80,6 +82,12 @@ def _start_worker(lifeline_read: int, lifeline_write: int) -> None:
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
+def _call_from(folder: Path, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Let a cluster's worker find the user's modules where the command does."""
+    import_from(folder)
+    return function(*arguments)
+
+
 @contextmanager
 def _on_cluster(
     function: Callable[..., Any], calls: Sequence[tuple], address: str
@@ -101,7 +109,8 @@ def _on_cluster(
             client.wait_for_workers(1, WORKER_TIMEOUT_S)
         except TimeoutError as error:
             raise RunError(f"No worker has joined. Start one: dask worker {address}") from error
-        submitted = client.map(function, *zip(*calls, strict=True), pure=False)
+        from_here = partial(_call_from, Path.cwd(), function)
+        submitted = client.map(from_here, *zip(*calls, strict=True), pure=False)
         futures = {future: index for index, future in enumerate(submitted)}
         try:
             finished = distributed.as_completed(futures, loop=client.loop)

@@ -178,29 +178,32 @@ def test_a_bug_in_a_policy_is_located(tmp_path):
         Study("test", tmp_path, Workers(1)).run([job])
 
 
-def test_a_dask_cluster_gives_the_same_costs(edgefed, tmp_path):
+def test_a_dask_cluster_gives_the_same_costs_and_follows_an_edit(edgefed, tmp_path):
     pytest.importorskip("distributed")
+    project, found = tmp_path / "project", {}
+    project.mkdir()
     contact = tmp_path / "scheduler.json"
     dask = [sys.executable, "-m", "dask"]
     common = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
     common.append(f"--scheduler-file={contact}")
     services = [
         subprocess.Popen([*dask, *role, *common], cwd=tmp_path, stderr=subprocess.DEVNULL)
-        for role in (["scheduler", "--port=0"], ["worker", "--nthreads=2", "--no-nanny"])
+        for role in (["scheduler", "--port=0"], ["worker", "--nthreads=1", "--no-nanny"])
     ]
     try:
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))
         address = json.loads(contact.read_text())["address"]
-        done = edgefed(
-            *("compare", "--policies=lfu", "--seeds=3", "--json", "--cluster", address, *SET_TINY),
-            cwd=tmp_path,
-        )
+        for rule in ("lfu", "greedy"):
+            source = f"from edgefed.policies import load_policy as p\nclass Mine(p('{rule}')): ..."
+            (project / "mine.py").write_text(source)
+            arguments = "--policies=mine:Mine", "--seeds=3", "--json", "--cluster", address
+            done = edgefed("compare", *arguments, *SET_TINY, cwd=project)
+            found[rule] = json.loads(done.stdout)["policies"]["mine:Mine"]["cost_by_seed"]
     finally:
         for service in services:
             service.kill()
             service.wait()
-    lfu = json.loads(done.stdout)["policies"]["lfu"]
-    assert lfu["cost_by_seed"] == [direct_cost("lfu", seed) for seed in range(3)]
+    assert found == {rule: [direct_cost(rule, seed) for seed in range(3)] for rule in found}
 
 
 def test_a_worker_with_another_copy_of_a_file_is_refused(tmp_path):
