@@ -169,6 +169,7 @@ def measure(deprecated: bool) -> dict[str, float]:
     from edgefed_testbed.launch.supervisor import Supervisor
 
     settings = [f"network.nodes={NODES}", "policy=lru", "runtime.wait_s=900"]
+    settings.append("runtime.rounds=stock")  # so that Flower starts every ClientApp itself
     world = build_world(load_scenario("paper", settings))
     with TemporaryDirectory() as scratch, Supervisor(run := RunFolder(Path(scratch))) as supervisor:
         provision(world, run)

@@ -16,19 +16,19 @@ app = ClientApp()
 
 
 @cache
-def _edge() -> Edge:
+def load_edge() -> Edge:
     return Edge(Member.from_environment())
 
 
 @app.train()
 def play(message: Message, context: Context) -> Message:
     """A round of training or the evaluation: the invitation says which."""
-    return _edge().play(message)
+    return load_edge().play(message)
 
 
 @app.query(WITNESS)
 def witness(message: Message, context: Context) -> Message:
-    return _edge().witness(message)
+    return load_edge().witness(message)
 
 
 @app.query()
@@ -45,5 +45,5 @@ def serve_alone() -> None:
 
 
 def _attend(context: Context) -> None:
-    edge = _edge()
+    edge = load_edge()
     attend(edge.channel, lambda message: app(message, context), edge.world.scenario.runtime.wait_s)

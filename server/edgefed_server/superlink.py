@@ -21,7 +21,6 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 POLL_S = 0.5
-LOADING_S = 60.0  # after this, a node that was summoned in vain holds up no other
 
 # Flower's grid blocks, also for as long as the SuperLink is down.
 _CALLER = ThreadPoolExecutor(max_workers=1)
@@ -74,22 +73,14 @@ async def summon_nodes(superlink: Grid, attending: Lobby, nodes: int) -> None:
     A SuperNode takes no message while its handler lives, and is restarted when the handler ends.
     So one query for each life of a SuperNode is enough, and one too many starts no second handler.
     """
-    summoned_s: dict[tuple[int, str], float] = {}  # by Flower's node id and time of activation
-    # Flower discards an app that takes 30 s to load, as all would if one host loaded them at once.
-    at_once = max(3, nodes // 10)
+    summoned: set[tuple[int, str]] = set()  # Flower's node ids, with their times of activation
 
     def summon(present: set[int]) -> None:
-        absent = [
-            (node.node_id, node.last_activated_at)
-            for node in superlink.get_nodes()
-            if node_index(node.name) not in present
-        ]
-        now_s = time.monotonic()
-        loading = sum(now_s - summoned_s[life] < LOADING_S for life in absent if life in summoned_s)
-        unsummoned = [life for life in absent if life not in summoned_s]
-        for life in unsummoned[: max(at_once - loading, 0)]:
-            superlink.push_messages([Message(RecordDict(), life[0], MessageType.QUERY)])
-            summoned_s[life] = now_s
+        for node in superlink.get_nodes():
+            life = node.node_id, node.last_activated_at
+            if node_index(node.name) not in present and life not in summoned:
+                superlink.push_messages([Message(RecordDict(), node.node_id, MessageType.QUERY)])
+                summoned.add(life)
 
     while True:
         if len(attending.streams) < nodes:

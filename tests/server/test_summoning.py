@@ -5,11 +5,11 @@ from edgefed_protocol.flower.messages import stand_alone
 from edgefed_server import superlink
 
 
-def test_nodes_are_summoned_a_few_at_a_time_and_once_each(monkeypatch):
+def test_an_absent_node_is_summoned_once_in_each_life(monkeypatch):
     monkeypatch.setattr(superlink, "POLL_S", 0)
     stand_alone()
-    nodes = [SimpleNamespace(node_id=n, name=f"node-{n}", last_activated_at="") for n in range(7)]
-    lobby, summoned, polls = SimpleNamespace(streams={}), [], []
+    nodes = [SimpleNamespace(node_id=n, name=f"node-{n}", last_activated_at="") for n in range(3)]
+    lobby, summoned, polls = SimpleNamespace(streams={1: None}), [], []
     grid = SimpleNamespace(
         get_nodes=lambda: polls.append(1) or nodes,
         push_messages=lambda sent: summoned.extend(m.metadata.dst_node_id for m in sent),
@@ -22,12 +22,10 @@ def test_nodes_are_summoned_a_few_at_a_time_and_once_each(monkeypatch):
         return list(summoned)
 
     async def play():
-        summoner = asyncio.create_task(superlink.summon_nodes(grid, lobby, 7))
-        assert await after_some_polls() == [0, 1, 2]
-        lobby.streams = {0: None, 2: None}
-        assert await after_some_polls() == [0, 1, 2, 3, 4]
-        monkeypatch.setattr(superlink, "LOADING_S", 0)
-        assert await after_some_polls() == list(range(7))
+        summoner = asyncio.create_task(superlink.summon_nodes(grid, lobby, 3))
+        assert await after_some_polls() == [0, 2]
+        nodes[2].last_activated_at = "later"
+        assert await after_some_polls() == [0, 2, 2]
         summoner.cancel()
 
     asyncio.run(play())

@@ -57,7 +57,7 @@ def guard_superlink(token: str) -> None:
     # Through `patch`, which fails if a later Flower has renamed what is replaced.
     command = import_module("flwr.superlink.cli.flower_superlink")  # a function hides its name
     patch.object(command, "load_control_authn_plugin", BearerToken).start()
-    # This route starts code with only an app's token, which Flower puts on a command line.
+    # This route starts code with only an app's token.
     patch.object(runtime_handlers, "start_automation", _refuse).start()
 
 
@@ -66,6 +66,14 @@ def refuse_new_tasks() -> None:
     from unittest.mock import patch
 
     patch("flwr.supercore.servicer.runtime.runtime_handlers.create_task", _refuse).start()
+
+
+def hand_over_apps(start: Callable[[list[str]], object]) -> None:
+    """In a SuperExec's process: give each app's command line to `start`, and run nothing."""
+    from unittest.mock import patch
+
+    module = "flwr.supercore.superexec.executor.subprocess_executor"
+    patch(f"{module}.subprocess", Popen=lambda words, **_: start(words)).start()
 
 
 def _refuse(*_: object) -> NoReturn:

@@ -2,7 +2,9 @@
 
 import json
 import re
+import sqlite3
 import ssl
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -18,12 +20,13 @@ from edgefed_protocol.flower.compat import release_lease
 from running import ENVIRONMENT, SMALL, is_gone, paused_run, read_metrics, run_arguments, wait_for
 
 
-def apps_of(run, member, program):
-    children = run.process(member).children(recursive=True)
+def apps_of(run, member):
+    """An app is the child that holds the pipe on which it reports its outcome."""
+    children = [child for child in run.process(member).children() if not is_gone(child)]
     return [
         child
         for child in children
-        if not is_gone(child) and program in [Path(word).name for word in child.cmdline()[:2]]
+        if any(file.resolve().name == "outcome" for file in Path(f"/proc/{child.pid}/fd").iterdir())
     ]
 
 
@@ -52,13 +55,14 @@ def test_resident_rounds_outlive_the_superlink_and_the_serverapp(edgefed, tmp_pa
     arguments = run_arguments(tmp_path / "local", SMALL, "--json")
     local = json.loads(edgefed(*arguments, env=ENVIRONMENT).stdout)
     with paused_run(tmp_path / "flower", SMALL, 2, "--runtime=flower") as run:
-        handlers = [apps_of(run, f"node-{node}", "flwr-clientapp") for node in range(3)]
+        handlers = [apps_of(run, f"node-{node}") for node in range(3)]
+        assert all(handlers)
         run.process("superlink").kill()
         run.pause_in_round(3)
-        [server_app] = apps_of(run, "cloud", "flwr-serverapp")
+        [server_app] = apps_of(run, "cloud")
         server_app.kill()
         run.pause_in_round(5)
-        assert [apps_of(run, f"node-{node}", "flwr-clientapp") for node in range(3)] == handlers
+        assert [apps_of(run, f"node-{node}") for node in range(3)] == handlers
         check_strangers_are_refused(run, tmp_path)
         check_no_local_user_can_start_code(run)
         everything = run.children()
@@ -97,12 +101,12 @@ def check_strangers_are_refused(run, tmp_path):
 
 
 def check_no_local_user_can_start_code(run):
-    """All that another user of the machine has: the port, and an app's token from `ps`."""
+    """Another user of the machine has the port. Even an app's token would start nothing."""
     base = f"https://127.0.0.1:{port_of(run.process('superlink'))}/v1"
     trusted = ssl.create_default_context(cafile=run.folder.members / "cloud/ca.pem")
-    [server_app] = apps_of(run, "cloud", "flwr-serverapp")
-    words = server_app.cmdline()
-    token = words[words.index("--token") + 1]
+    with closing(sqlite3.connect(run.folder.members / "cloud/flower/superlink.sqlite")) as state:
+        [(token,)] = state.execute("SELECT token FROM task WHERE token IS NOT NULL")
+    assert not any(token in child.cmdline() for child in run.children() if not is_gone(child))
 
     def status(path, headers):
         headers = headers | {"content-type": "application/protobuf"}
@@ -121,13 +125,13 @@ def check_no_local_user_can_start_code(run):
 
 def test_a_node_is_summoned_again_whichever_of_its_processes_dies(tmp_path):
     with paused_run(tmp_path, SMALL | {"runtime.quorum": 1}, 2, "--runtime=flower") as run:
-        [handler], [orphan] = (apps_of(run, f"node-{n}", "flwr-clientapp") for n in (1, 2))
+        [handler], [orphan] = (apps_of(run, f"node-{n}") for n in (1, 2))
         logged = len(run.folder.log("superlink").read_text())
         handler.kill()
         run.process("node-2").kill()
         wait_for(lambda: is_gone(orphan), "the killed node's ClientApp to end")
         run.pause_in_round(7)  # the evaluation, which waits for all
-        assert [len(apps_of(run, f"node-{n}", "flwr-clientapp")) for n in range(3)] == [1, 1, 1]
+        assert [len(apps_of(run, f"node-{n}")) for n in range(3)] == [1, 1, 1]
         run.release()
         summary = run.finish()
     assert {event["node"] for event in run.events("node rejoined")} == {1, 2}

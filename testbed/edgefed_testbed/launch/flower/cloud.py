@@ -1,7 +1,9 @@
 """The cloud on Flower's runtime: a SuperLink, and a SuperExec that starts the ServerApp."""
 
+import pkgutil
 import secrets
 from collections.abc import Mapping
+from functools import partial
 
 from edgefed_protocol.flower.compat import guard_superlink, start_run
 from edgefed_protocol.identity.keys import CA_FILE, CERTIFICATE_FILE, CLOUD, TLS_KEY_FILE
@@ -13,6 +15,7 @@ from edgefed_testbed.launch.flower.programs import (
     host_app,
     make_programs,
 )
+from edgefed_testbed.launch.flower.standby import with_standby
 from edgefed_testbed.launch.supervisor import Supervisor
 
 SUPERLINK = "superlink"
@@ -39,7 +42,8 @@ def start_cloud(member: Member, supervisor: Supervisor, apps: Mapping[str, str])
         if not member.run.played:
             bypass_proxy(address)
             start_run(address, authority, token, admitted_keys(member.folder), apps, wait_s)
-            host_app(member, superexec)
+            load_app = partial(pkgutil.resolve_name, apps["serverapp"])
+            host_app(member, *with_standby(member, superexec, "flwr-serverapp", load_app))
 
     def serve_superlink() -> None:
         guard_superlink(token)

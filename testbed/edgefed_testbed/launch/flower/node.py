@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from edgefed_node.app import load_edge
 from edgefed_protocol.flower.app_status import reporting
 from edgefed_protocol.flower.compat import release_lease
 from edgefed_protocol.identity.keys import CA_FILE, CLOUD
@@ -10,11 +11,13 @@ from edgefed_protocol.identity.tls import open_channel
 from edgefed_protocol.reconnect import await_end
 from edgefed_testbed.launch.flower.admission import SUPERNODE_KEY_FILE, load_supernode_key
 from edgefed_testbed.launch.flower.programs import (
+    Job,
     bypass_proxy,
     flower_home,
     host_app,
     make_programs,
 )
+from edgefed_testbed.launch.flower.standby import with_standby
 
 
 def serve_node(member: Member, fleet_address: str) -> None:
@@ -30,10 +33,12 @@ def serve_node(member: Member, fleet_address: str) -> None:
     ]
     # No TLS on the SuperExec's loopback hop, as a node's certificate does not name loopback.
     programs = make_programs(member, "flower-supernode", options, ["--insecure"])
-    jobs = [programs.server, programs.superexec]
+    jobs: tuple[Job, Job]
     if runtime.rounds == "stock":  # no handler stays to hear of the end
-        jobs.append(partial(_report_end, member))
-    host_app(member, *jobs)
+        jobs = programs.superexec, partial(_report_end, member)
+    else:
+        jobs = with_standby(member, programs.superexec, "flwr-clientapp", load_edge)
+    host_app(member, programs.server, *jobs)
 
 
 def await_end_of_run(member: Member) -> None:

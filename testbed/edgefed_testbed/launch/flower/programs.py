@@ -68,10 +68,10 @@ def make_programs(
 
 def _program(member: Member, name: str, *arguments: object) -> Job:
     """One of Flower's commands, to run in a fork. It is imported now, once for all forks."""
-    main = distribution("flwr").entry_points[name].load()
+    main = load_command(name)
 
     def run() -> None:
-        os.environ.update(member.environment(), **_flower_environment(member))
+        set_environment(member)
         sys.argv = [name, *map(str, arguments)]
         refuse_new_tasks()
         main()
@@ -79,13 +79,18 @@ def _program(member: Member, name: str, *arguments: object) -> Job:
     return run
 
 
-def _flower_environment(member: Member) -> dict[str, str]:
-    return {
-        "FLWR_HOME": str(flower_home(member)),
-        # The SuperExec starts the apps as commands, which must find the user's modules too.
-        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
+def load_command(name: str) -> Job:
+    return distribution("flwr").entry_points[name].load()
+
+
+def set_environment(member: Member) -> None:
+    os.environ.update(
+        member.environment(),
+        FLWR_HOME=str(flower_home(member)),
+        # In stock rounds the apps are commands, which must find the user's modules too.
+        PATH=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+        PYTHONPATH=os.pathsep.join(sys.path),
+    )
 
 
 def host_app(member: Member, *jobs: Job) -> None:
@@ -122,8 +127,8 @@ def _read_outcome(path: Path, sentinels: list[int], member: Member) -> bytes:
     if not ready:
         raise RunError(
             f"Flower did not start the app within {patience_s:g} s. "
-            "Check that the cloud is running. If it is, this host may be too busy: Flower "
-            "discards an app that takes 30 s to load. Run fewer nodes here, or --runtime local."
+            "Check that the cloud is running. If it is, this host may be too busy: raise "
+            "runtime.wait_s, run fewer nodes here, or use --runtime local."
         )
     if pipe in ready and os.read(pipe, 1) == STARTED and pipe in wait([pipe, *sentinels]):
         return os.read(pipe, 4096)
