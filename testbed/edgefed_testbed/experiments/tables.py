@@ -34,11 +34,13 @@ def results_table(comparison: Mapping[str, Any]) -> list[list[str]]:
     rows = [[*keys, "Policy", "Cost [95%]", f"Over {over}", *_RATES.values()]]
     for label, entry in entries.items():
         ratio = entry["cost_over"].get(reference)
+        is_reference = reference in (label, entry["policy"])
         cells = (
             *map(_shown, entry["swept"].values()),
             labels.get(entry["policy"], entry["policy"]),
             Interval(entry["cost"], entry["cost_low"], entry["cost_high"]),
-            Interval(**ratio) if ratio else "1" if reference in (label, entry["policy"]) else "",
+            # One more digit, or close policies would all read 1.00.
+            Interval(**ratio).text(digits=4) if ratio else "1" * is_reference,
         )
         rows.append([*map(str, cells), *(f"{entry[key]:.1%}" for key in _RATES)])
     return rows
