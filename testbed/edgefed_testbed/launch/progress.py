@@ -28,7 +28,7 @@ class Progress:
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._events_seen = len(folder.read_events())
         self._done_before = self._rounds_done(latest_rows(folder, scenario.network.nodes))
-        # The time and the slots done, once a new round has ended. Starting is no guide to the pace.
+        # When the first new round ended, and its number. Starting is no guide to the pace.
         self._first: tuple[float, int] | None = None
         self._printed: tuple[float, int] = (0.0, 0)  # time and round of the last plain line
 
@@ -64,10 +64,11 @@ class Progress:
             text = f"{stage}  cost {cost:.3f}  own hits {own:.0%}  shared {shared:.0%}"
             if len(rows) < self._scenario.network.nodes:
                 text += f"  on only {len(rows)} of {self._scenario.network.nodes} nodes"
-        if number > self._done_before:
-            first_s, first_done = self._first = self._first or (now_s, done)
-            if done > first_done:
-                text += f"  {(now_s - first_s) * (total - done) / (done - first_done):.0f} s left"
+        if self._done_before < number < training.rounds:
+            first_s, first = self._first = self._first or (now_s, number)
+            if number > first:
+                left_s = (now_s - first_s) * (training.rounds - number) / (number - first)
+                text += f"  {left_s:.0f} s of training left"
 
         if self._console.is_terminal:
             line = Table.grid(padding=(0, 1))

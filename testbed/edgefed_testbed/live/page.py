@@ -17,7 +17,7 @@ from edgefed_testbed.report.page import Card, Page, Section, Tile
 from edgefed_testbed.theme import BLUE, GREEN
 
 _MAX_EVENTS = 50
-_MINUTES = quantity("minute", "Minutes since the first start")
+_MINUTES = quantity("minute", "Minutes since the first start", axis={"tickCount": 8})
 
 
 def live_page(folder: Path) -> Page:

@@ -11,6 +11,7 @@ from edgefed_testbed.report.records import MOST_CELLS, Run
 from edgefed_testbed.theme import AMBER, BLUE, GREEN, GREY, ORANGE, SKY
 
 MAP_HEIGHT = 560
+MOST_OBJECTS = 50
 MOST_FLOWS = 400
 TIMES = {"computing": "compute_s", "communicating": "comm_s", "waiting": "wait_s"}
 
@@ -70,15 +71,17 @@ def copies_by_task(run: Run) -> Counter[int]:
 
 
 def cache_grid(run: Run) -> Spec:
-    popular = list(run.setting.popular.items())[: max(5, MOST_CELLS // run.nodes)]
-    copies = copies_by_task(run)
+    """The most requested of the objects that are held. The favourites of all may be long gone."""
+    ranking, copies = run.setting.ranking, copies_by_task(run)
+    most = min(max(5, MOST_CELLS // run.nodes), MOST_OBJECTS)
+    popular = ranking[np.isin(ranking, list(copies))][:most].tolist()
     rows = []
     for each in run.summary["nodes"]:
         held = set(each["cached_tasks"])
         rows += [
             {"node": each["node"], "rank": rank, "copies": copies[task]}
             | {"kind": "the only copy" if copies[task] == 1 else "one of several"}
-            for rank, (task, _) in enumerate(popular)
+            for rank, task in enumerate(popular)
             if task in held
         ]
     # Rows go by rank, so that a name is only ever a label and never a key.
@@ -100,7 +103,7 @@ def cache_grid(run: Run) -> Spec:
         rows,
         cells,
         height=min(MAP_HEIGHT, 30 * len(popular)),
-        params=[{"name": "names", "value": [name[:200] for _, name in popular]}],
+        params=[{"name": "names", "value": [run.setting.name_of(task)[:200] for task in popular]}],
         transform=[{"calculate": "names[datum.rank]", "as": "object"}],
     )
 

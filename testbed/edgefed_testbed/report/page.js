@@ -36,7 +36,7 @@ function drawHeader(page) {
 }
 
 function drawTable([headings, ...rows]) {
-  const numeric = headings.map((_, i) => i > 0 && rows.every((row) => /^[-+\d.,%[\] ]*$/.test(row[i])));
+  const numeric = headings.map((_, i) => i > 0 && rows.every((row) => /^[-+\d.,%[\] ]*(m?s)?$/.test(row[i])));
   const line = (tag, cells) =>
     element("tr", {}, ...cells.map((text, i) => element(tag, { className: numeric[i] ? "number" : "" }, text)));
   return element("table", {}, line("th", headings), ...rows.map((row) => line("td", row)));

@@ -17,7 +17,6 @@ from edgefed.scenario.schedule import schedule_round, scheduled_nodes
 from edgefed.world import load_world
 from edgefed_testbed.headline import comparable
 
-MOST_OBJECTS = 50
 MOST_POINTS = 120  # along an axis of rounds
 MOST_CELLS = 4_000  # in a chart of nodes × rounds
 
@@ -28,7 +27,11 @@ class Setting:
 
     scenario: Scenario
     positions_m: np.ndarray
-    popular: dict[int, str]  # the most requested tasks, in order, with their names
+    ranking: np.ndarray  # the tasks, the most requested first
+    object_names: Sequence[str] | None
+
+    def name_of(self, task: int) -> str:
+        return self.object_names[task] if self.object_names else f"task {task}"
 
 
 @dataclass(frozen=True)
@@ -111,11 +114,7 @@ def _read_setting(folder: RunFolder, _stamp: tuple[int, int]) -> Setting:
         for demand in world.demands.values():
             requests += np.bincount(demand["tasks"], minlength=len(requests))
         ranking = np.argsort(-requests, kind="stable")
-    popular = {
-        task: world.object_names[task] if world.object_names else f"task {task}"
-        for task in ranking[:MOST_OBJECTS].tolist()
-    }
-    return Setting(world.scenario, world.positions_m, popular)
+    return Setting(world.scenario, world.positions_m, ranking, world.object_names)
 
 
 def _read_columns(path: Path, default_headings: Sequence[str] = ()) -> dict[str, np.ndarray]:

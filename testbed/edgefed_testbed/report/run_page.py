@@ -51,7 +51,7 @@ def _learning(run: Run) -> list[Card]:
             "A black cell means that the node was absent."
         )
         chart = round_charts.weights_by_round(run)
-        cards.append(Card("Contribution weights by round", note, chart, columns=12))
+        cards.append(Card("Aggregation weights by round", note, chart, columns=12))
     return cards
 
 
@@ -75,8 +75,8 @@ def _caches_and_trade(run: Run) -> list[Card]:
         copies, flows = node_charts.copies_by_task(run), node_charts.trade_flows(run)
         caches.chart = node_charts.cache_grid(run)
         caches.note = (
-            f"The most requested objects, from the top, after the last slot. In all, the nodes "
-            f"hold {counted(len(copies), 'object')} in {copies.total():,} copies."
+            f"What is held after the last slot, with the most requested at the top. In all, the "
+            f"nodes hold {counted(len(copies), 'object')} in {copies.total():,} copies."
         )
         note = "No node bought anything in the evaluation."
         if flows:

@@ -74,7 +74,7 @@ def finished(edgefed, tmp_path_factory, odd_names):
     settings = {
         key: x for key, x in SMALL.items() if key not in ("tasks.kinds", "evaluation.slots")
     }
-    settings |= {"trace.path": log, "trace.slot_requests": 7, "network.cache_bits": 1e6}
+    settings |= {"trace.path": log, "trace.slot_requests": 7, "network.cache_bits": 1.5e6}
     edgefed(*run_arguments(folder / "run", settings), env=ENVIRONMENT)
     return folder / "run"
 

@@ -4,6 +4,7 @@ import pytest
 from selenium.webdriver import ActionChains
 from selenium.webdriver.support.ui import WebDriverWait
 
+import edgefed as library
 from edgefed.base.errors import InputError
 from edgefed.runs.folder import METRIC_COLUMNS, RunFolder
 from edgefed.runs.inline import InlineRun, for_policy
@@ -13,6 +14,8 @@ from edgefed.workloads.building import build_world
 from edgefed.world import save_world
 from edgefed_testbed.launch.rounds import parse_metrics
 from edgefed_testbed.report import write_report
+from edgefed_testbed.report.node_charts import cache_grid
+from edgefed_testbed.report.records import read_run
 from running import read_metrics
 
 
@@ -30,7 +33,7 @@ def test_a_run_leaves_a_page_that_draws_its_results(finished, browser):
     levels = {mark["policy"]: mark["cost"] for mark in browser.marks("Learning curve", "rule")}
     baselines = {name: each["cost"] for name, each in summary["baselines"].items()}
     assert levels == near({name: cost for name, cost in baselines.items() if cost <= 2 * costs[-1]})
-    weights = browser.marks("Contribution weights by round", "rect")
+    weights = browser.marks("Aggregation weights by round", "rect")
     assert [mark["weight"] for mark in weights] == near([float(row["weight"]) for row in rows])
 
     served = browser.marks("How requests were served, by node", "rect")
@@ -93,7 +96,7 @@ def test_a_failed_audit_and_a_missed_round_show(copy, browser):
     assert "Audit\nfailed" in browser.text("header")
     assert "slot 7 differs" in browser.card("Audit").text
     assert "missed 1 of their 21 rounds" in browser.card("Failures and other events").text
-    cells = browser.marks("Contribution weights by round", "rect")
+    cells = browser.marks("Aggregation weights by round", "rect")
     assert [(cell["round"], cell["node"]) for cell in cells if cell["absent"]] == [(1, 0)]
     drawn = [point["round"] for point in browser.marks("Learning curve", "symbol")]
     assert drawn == [2, 3, 4, 5, 6]
@@ -139,6 +142,16 @@ def test_the_map_is_to_scale_for_any_network(tmp_path, browser, preset, nodes):
             (x - pixels[0][0], y - pixels[0][1]) for x, y in pixels[1:]
         ]
         assert scales == near(scales[0, 0])
+
+
+def test_caches_are_drawn_although_the_favourites_are_long_gone(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text("\n".join(["object", *map(str, [*range(60)] * 3), *"abc" * 2]))
+    settings = {"trace.path": log, "trace.slot_requests": 3, "network.nodes": 1}
+    settings |= {"tasks.result_bits": [1000, 1000], "network.cache_bits": 3000}
+    run = library.run(policy="lru", settings=settings, out=tmp_path / "run")
+    [names] = cache_grid(read_run(RunFolder(run.folder)))["params"]
+    assert names["value"] == ["a", "b", "c"]
 
 
 def test_a_long_run_makes_a_small_page(copy):
