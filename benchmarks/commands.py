@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
@@ -44,6 +46,19 @@ def seconds(line: str, folder: Path, **environment: str) -> float:
             server.terminate()
 
 
+@contextmanager
+def serving(folder: Path) -> Iterator[None]:
+    """A live network for `replay`, which is outside the timing."""
+    command = [EDGEFED, "live", "live.toml", "--out", "served"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as network:
+        try:
+            next(line for line in network.stdout if line.startswith("Serving"))
+            yield
+        finally:
+            network.terminate()
+            network.communicate()
+
+
 def make_inputs(folder: Path, scale: int) -> None:
     folder.mkdir()
     slot = json.loads(SLOT.read_text())
@@ -53,6 +68,9 @@ def make_inputs(folder: Path, scale: int) -> None:
     (folder / "slot.json").write_text(json.dumps(slot))
     objects = np.random.default_rng(0).zipf(1.2, 100_000 * scale) % (10_000 * scale)
     (folder / "log.csv").write_text("\n".join(["object", *map(str, objects)]))
+    (folder / "short.csv").write_text("\n".join(["object", *map(str, objects[: 2_000 * scale])]))
+    (folder / "echoing.py").write_text("def echo(call):\n    return call.path.encode()\n")
+    (folder / "live.toml").write_text('[functions.echo]\npython = "echoing:echo"\npure = true\n')
     (folder / "scenario.toml").write_text(
         f"[training]\nrounds = {5 * scale}\n[evaluation]\nslots = {40 * scale}\n"
     )
@@ -79,6 +97,8 @@ COMMANDS = {
     "report": "report run",
     "watch": "watch run",
     "deploy": "deploy hosts.toml --out out/hosts",
+    "live": "live --example --seconds 0 --policy bicc --set network.nodes={nodes}",
+    "replay": "replay short.csv --to served --rate 2000",
     "ledger verify": "ledger verify run",
     "ledger balances": "ledger balances run",
     "ledger export": "ledger export run",
@@ -95,7 +115,9 @@ def main() -> None:
         for name in sys.argv[1:] or COMMANDS:
             caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(Path(scratch, name)))
             for what, folder in (("cold", small), ("warm", small), ("ten times the input", large)):
-                report(f"{name}: {what}", seconds(COMMANDS[name], folder, **caches), "s")
+                line = COMMANDS[name].format(nodes=30 if folder == large else 3)
+                with serving(folder) if name == "replay" else nullcontext():
+                    report(f"{name}: {what}", seconds(line, folder, **caches), "s")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 
 from harness import report
 
-RELEASE = "4489a67"
+RELEASE, REPEATS = "4489a67", 3
 PACKAGES = ("core", "protocol", "ledger", "server", "edge_node", "testbed")
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -61,7 +61,12 @@ def main() -> None:
             run_seconds(tree, cache, *on_log, "--set=training.rounds=1")
         run_seconds(release, cache, "--set=training.rounds=1", "--set=evaluation.slots=4")
         for name, arguments in cases.items():
-            before_s, now_s = (run_seconds(tree, cache, *arguments) for tree in (release, CHECKOUT))
+            # In turns, so that a slow spell of the machine falls on both.
+            pairs_s = [
+                [run_seconds(tree, cache, *arguments) for tree in (release, CHECKOUT)]
+                for _ in range(REPEATS)
+            ]
+            before_s, now_s = np.min(pairs_s, axis=0)
             report(name, now_s, "s")
             report(f"  over 0.2.0's {before_s:.1f} s", now_s / before_s, "×", at_most=1.1)
             if not arguments:
