@@ -17,7 +17,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Self
@@ -148,8 +148,16 @@ def _kill_group(process: BaseProcess) -> None:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        listeners = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [listener.getsockname()[1] for listener in listeners]
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    """A port that is left in TIME_WAIT, so for a minute the kernel gives it to nobody else.
+
+    Otherwise a member that asks for any port may get another's. A server can bind it by number.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        with socket.create_connection(address):
+            listener.accept()[0].close()  # the side that closes first is the one that waits
+    return address[1]

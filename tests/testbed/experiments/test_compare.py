@@ -164,7 +164,7 @@ def test_a_lone_policy_is_set_against_its_first_swept_value(edgefed, tmp_path):
     options = "--policies=lru", "--sweep=network.cache_bits=1e6,4e6", "--seeds=1", "--latex"
     done = edgefed("compare", *options, "--label=lru=k=1", *SET_TINY, cwd=tmp_path)
     small, large = (direct_cost("lru", 0, f"network.cache_bits={bits}") for bits in (1e6, 4e6))
-    assert f"4,000,000 & k=1 & {large:#.3g} & {large / small:#.3g} & " in done.stdout
+    assert f"4,000,000 & k=1 & {large:#.3g} & {large / small:#.4g} & " in done.stdout
 
 
 class Dividing(Policy):
