@@ -227,10 +227,10 @@ def test_numbering_matches_a_dictionary():
     keys = np.random.default_rng(0).integers(5000, size=20_000).astype(np.uint64) * np.uint64(96)
     numbers = {0: -1}
     expected = [numbers.setdefault(key, len(numbers) - 1) for key in keys.tolist()]
-    codes, first_rows = number_keys(keys, 10_000)
+    codes, first_rows = number_keys(keys[::-1], np.arange(len(keys))[::-1], 10_000)
     assert codes.tolist() == expected
     assert keys[first_rows].tolist() == list(numbers)[1:]
-    assert len(number_keys(keys, 100)[1]) == 101
+    assert len(number_keys(keys, np.arange(len(keys)), 100)[1]) == 101
 
 
 def test_processes_replay_a_log_as_the_inline_runtime_does(world_of, edgefed, tmp_path):

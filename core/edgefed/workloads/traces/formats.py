@@ -74,7 +74,7 @@ def _apache(file: File, trace: Trace) -> Layout:
     has_site, usual_zone = (first["site"], first["zone"]) if first else (None, "+0000")
     fields = [*(["site"] if has_site else []), *(f"f{i}" for i in range(10))]
     parts = f"""(SELECT *,
-        epoch(try_strptime(f3, '[%d/%b/%Y:%H:%M:%S')) AS local_s,
+        epoch_us(try_strptime(f3, '[%d/%b/%Y:%H:%M:%S')) / 1e6 AS local_s,
         if(f4 = '{usual_zone}]', {int(usual_zone)}, TRY_CAST(left(f4, 5) AS INTEGER)) AS zone,
         f7 LIKE 'HTTP/%' AS has_protocol,
         -- Requests of HTTP/0.9 name no protocol, so the later fields come one earlier.
@@ -170,8 +170,8 @@ def _lines(
     return f"""(FROM read_csv({source_sql(file.unpacked)}, auto_detect = false, header = false,
         delim = {literal(separator)}, quote = '', escape = '', null_padding = true,
         strict_mode = false, encoding = '{trace.encoding}', columns = {{{types}}})
-        WHERE CASE WHEN {names[0]} LIKE '#%' THEN {kept_comments} WHEN {names[0]} >= '!' THEN true
-        ELSE NOT {blank} END)"""
+        -- One comparison passes nearly every line: spaces and '#' sort before '$'.
+        WHERE {names[0]} >= '$' OR if({names[0]} LIKE '#%', {kept_comments}, NOT {blank}))"""
 
 
 def _malformed(name: str, trace: Trace) -> Drop:

@@ -31,8 +31,7 @@ def read_labels(table: Table, column: str, ordering: Future[Ordering]) -> Labels
     """A column's value for each request, in order of time."""
     key = f"if({column} IS NULL, 0::UBIGINT, {_key(column)})"
     keys, order = table.column(key), ordering.result().order
-    keys = keys[order]
-    codes, firsts = number_keys(keys, MAX_KINDS)
+    codes, firsts = number_keys(keys, order, MAX_KINDS)
     del keys
     if len(firsts) > MAX_KINDS:
         raise InputError(
@@ -70,5 +69,5 @@ def families_of(objects: Labels, families: Labels | None, *, from_urls: bool) ->
         return np.zeros(len(objects.names), np.int64)
     keys = families.codes[objects.first_requests] - UNKNOWN if families else objects.segments
     # Made odd, since the key 0 would get no number.
-    numbers, _ = number_keys(keys.astype(np.uint64) * 2 + 1, MAX_KINDS)
+    numbers, _ = number_keys(keys.astype(np.uint64) * 2 + 1, np.arange(len(keys)), MAX_KINDS)
     return np.minimum(numbers, MAX_LOG_FAMILIES - 1, dtype=np.int64)

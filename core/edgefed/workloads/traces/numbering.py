@@ -8,16 +8,18 @@ UNKNOWN = -1
 
 
 @compiled
-def number_keys(keys: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's code, and each code's first row. Codes count keys by first appearance.
+def number_keys(keys: np.ndarray, order: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The code of each row of `keys[order]`, and each code's first row there.
 
-    The key 0 gets UNKNOWN. The search stops once it has found more than `most` keys.
+    Codes count keys by first appearance, and the key 0 gets UNKNOWN. The search stops once it has
+    found more than `most` keys.
     """
-    codes = np.full(len(keys), UNKNOWN, np.int32)
-    first_rows = np.empty(min(len(keys), most + 1), np.int32)
+    codes = np.full(len(order), UNKNOWN, np.int32)
+    first_rows = np.empty(min(len(order), most + 1), np.int32)
     # An open-addressed table of keys and their codes, at most half full.
     entries, count = np.zeros((1024, 2), np.uint64), 0
-    for row, key in enumerate(keys):
+    for row in range(len(order)):
+        key = keys[order[row]]
         if key == 0:
             continue
         place = _find(entries, key)
@@ -30,10 +32,11 @@ def number_keys(keys: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
         if count > most:
             break
         if 2 * count > len(entries):
-            entries = np.zeros((4 * len(entries), 2), np.uint64)
-            for code in range(count):
-                place = _find(entries, keys[first_rows[code]])
-                entries[place, 0], entries[place, 1] = keys[first_rows[code]], code
+            old, entries = entries, np.zeros((4 * len(entries), 2), np.uint64)
+            for i in range(len(old)):
+                if old[i, 0]:
+                    place = _find(entries, old[i, 0])
+                    entries[place, 0], entries[place, 1] = old[i, 0], old[i, 1]
     return codes, first_rows[:count]
 
 

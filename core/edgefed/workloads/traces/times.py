@@ -27,23 +27,27 @@ class Ordering(NamedTuple):
 
 def order_requests(table: Table, repeats: np.ndarray | None) -> Ordering:
     """`repeats` says how many requests each row stands for, if that is not always one."""
-    order = np.arange(table.rows if repeats is None else len(repeats), dtype=np.int32)
-    if repeats is not None:
-        order = order.repeat(repeats)
-    if "time" not in table.headings:
-        return Ordering(order, None, 0)
-    times = table.column("coalesce(time, 0)")  # rows that were left out have none
-    if repeats is not None:
-        times = times[order]
-    unsorted_rows = int(np.count_nonzero(times[1:] < times[:-1]))
-    # The stable sort below is quick only if no row is far from its place, as in a server's log.
-    if (np.diff(times[::_NEARBY_ROWS]) < 0).any():
-        rough = _rough_order(times)
-        order, times = order[rough], times[rough]
-    if unsorted_rows and (times[1:] < times[:-1]).any():
-        exact = np.argsort(times, kind="stable")
-        order, times = order[exact], times[exact]
+    # Fresh memory is slow, so rows in the file's own order are not listed until they must be.
+    order = None if repeats is None else np.arange(len(repeats), dtype=np.int32).repeat(repeats)
+    times, unsorted_rows = None, 0
+    if "time" in table.headings:
+        times = table.column("coalesce(time, 0)")  # rows that were left out have none
+        times = times if order is None else times[order]
+        unsorted_rows = int(np.count_nonzero(times[1:] < times[:-1]))
+        # A stable sort is quick only if no row is far from its place, as in a server's log.
+        if (np.diff(times[::_NEARBY_ROWS]) < 0).any():
+            order, times = _reordered(order, times, _rough_order(times))
+        if unsorted_rows and (times[1:] < times[:-1]).any():
+            order, times = _reordered(order, times, np.argsort(times, kind="stable"))
+    if order is None:
+        order = np.arange(table.rows, dtype=np.int32)
     return Ordering(order, times, unsorted_rows)
+
+
+def _reordered(
+    order: np.ndarray | None, times: np.ndarray, places: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    return places if order is None else order[places], times[places]
 
 
 def time_unit_s(table: Table, trace: Trace, earliest: float, latest: float) -> float:
