@@ -1,5 +1,6 @@
 """The one reader of users' tables: CSV, JSON Lines or Parquet, compressed or not."""
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -24,6 +25,7 @@ _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "memory_limit": "1GB",  # past it, DuckDB spills to the temporary folder
+    "threads": min(os.cpu_count() or 1, 8),  # the buffers of more would not fit that limit
 }
 
 Database = duckdb.DuckDBPyConnection

@@ -24,6 +24,9 @@ _SIGNATURES = {
 }
 _ORACLE_RECORD = np.dtype([("time", "<u4"), ("id", "<u8"), ("size", "<u4"), ("next", "<i8")])
 _WHOLE_LINE = "\x01"  # a separator that logs do not hold
+# A log's lines are long. From its usual buffer, each of DuckDB's threads gets under a row group
+# at a time, and those are then copied together.
+_BUFFER_BYTES = 80 * 10**6
 
 
 class LineLayout(Layout):
@@ -169,7 +172,8 @@ def _lines(
     blank = f"trim(concat({', '.join(names)}), ' ' || chr(9)) = ''"
     return f"""(FROM read_csv({source_sql(file.unpacked)}, auto_detect = false, header = false,
         delim = {literal(separator)}, quote = '', escape = '', null_padding = true,
-        strict_mode = false, encoding = '{trace.encoding}', columns = {{{types}}})
+        buffer_size = {_BUFFER_BYTES}, strict_mode = false,
+        encoding = '{trace.encoding}', columns = {{{types}}})
         -- One comparison passes nearly every line: spaces and '#' sort before '$'.
         WHERE {names[0]} >= '$' OR if({names[0]} LIKE '#%', {kept_comments}, NOT {blank}))"""
 
