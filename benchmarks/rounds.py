@@ -45,14 +45,12 @@ def echo(message: Message, context: Context) -> Message:
 @client_app.query()
 def stay(message: Message, context: Context) -> Message:
     from edgefed_node.resident import attend
-    from edgefed_protocol.flower.app_status import reporting
     from edgefed_protocol.identity.member import Member
     from edgefed_protocol.identity.tls import open_channel
 
-    with reporting():
-        member = Member.from_environment()
-        channel = open_channel(member.cloud_address, member.keys, "cloud")
-        attend(channel, lambda message: client_app(message, context), 60)
+    member = Member.from_environment()
+    channel = open_channel(member.cloud_address, member.keys, "cloud")
+    attend(channel, lambda message: client_app(message, context), 60)
     return Message(RecordDict(), reply_to=message)
 
 

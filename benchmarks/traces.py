@@ -1,6 +1,7 @@
 """Reading a large log beside DuckDB's own scan and sort, and slot time against catalogue size."""
 
 import multiprocessing
+import os
 import resource
 import tempfile
 from collections.abc import Sequence
@@ -69,11 +70,13 @@ def reading(folder: Path, names: Sequence[str]) -> None:
     for name in names:
         path = folder / name
         write_log(path, REQUESTS, shuffled=name == "shuffled.csv")
+        os.sync()  # or the kernel would be writing the file out during the timings
         peer_s = best_seconds(lambda path=path: scan_and_sort(path), repeats=3)
         report(f"{name}, {REQUESTS:,} requests: DuckDB's scan and sort", peer_s, "s")
         report_reading(path, peer_s, at_most=2)
         if name == "log.csv":
             write_web_log(path, folder / "access.log")
+            os.sync()
             report_reading(folder / "access.log", peer_s, at_most=3)
         for written in folder.iterdir():
             written.unlink()
