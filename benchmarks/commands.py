@@ -59,6 +59,12 @@ def serving(folder: Path) -> Iterator[None]:
             network.communicate()
 
 
+def write_scenario(folder: Path, scale: int) -> None:
+    (folder / "scenario.toml").write_text(
+        f"[training]\nrounds = {5 * scale}\n[evaluation]\nslots = {40 * scale}\n"
+    )
+
+
 def make_inputs(folder: Path, scale: int) -> None:
     folder.mkdir()
     slot = json.loads(SLOT.read_text())
@@ -71,9 +77,7 @@ def make_inputs(folder: Path, scale: int) -> None:
     (folder / "short.csv").write_text("\n".join(["object", *map(str, objects[: 2_000 * scale])]))
     (folder / "echoing.py").write_text("def echo(call):\n    return call.path.encode()\n")
     (folder / "live.toml").write_text('[functions.echo]\npython = "echoing:echo"\npure = true\n')
-    (folder / "scenario.toml").write_text(
-        f"[training]\nrounds = {5 * scale}\n[evaluation]\nslots = {40 * scale}\n"
-    )
+    write_scenario(folder, scale)
     devices = {name: cells.tolist() for name, cells in device_columns(10_000 * scale).items()}
     (folder / "devices.csv").write_text(columns_csv_text(devices))
     (folder / "hosts.toml").write_text(

@@ -12,7 +12,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from commands import seconds
+from commands import seconds, write_scenario
 from edgefed_testbed.experiments import STUDIES
 from edgefed_testbed.launch.supervisor import free_ports
 from harness import report
@@ -63,9 +63,7 @@ RUNS = {
 def time_run(name: str, folder: Path) -> None:
     caches = dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME"], str(folder / "caches"))
     for what, scale in (("cold", 1), ("warm", 1), ("ten times the input", 10)):
-        (folder / "scenario.toml").write_text(
-            f"[training]\nrounds = {5 * scale}\n[evaluation]\nslots = {40 * scale}\n"
-        )
+        write_scenario(folder, scale)
         report(f"{name}: {what}", RUNS[name](folder, **caches), "s")
 
 

@@ -5,6 +5,7 @@ import inspect
 import json
 import pkgutil
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +30,7 @@ SHOWN_FRAMES = 6
 NUMERICAL_DEPENDENCIES = ("numpy", "numba", "scipy", "torch", "duckdb")
 
 _last_sha256s: dict[str, str] = {}  # in a worker: of the files that its jobs have depended on
+_one_thread_at_a_time = threading.Lock()  # a cluster's worker may have several
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,8 @@ def _perform(call_json: str, library_sha256: str, file_sha256s: dict[str, str]) 
     for file, sha256 in file_sha256s.items():
         if not Path(file).is_file() or _file_sha256(file) != sha256:
             raise RunError(f"A worker's {file} is missing or differs. Copy it to every worker.")
-    _forget_edited_modules(file_sha256s)
+    with _one_thread_at_a_time:
+        _forget_edited_modules(file_sha256s)
     call = json.loads(call_json)
     try:
         result = pkgutil.resolve_name(call["function"])(**call["arguments"])

@@ -188,7 +188,7 @@ def test_a_dask_cluster_gives_the_same_costs_and_follows_an_edit(edgefed, tmp_pa
     common.append(f"--scheduler-file={contact}")
     services = [
         subprocess.Popen([*dask, *role, *common], cwd=tmp_path, stderr=subprocess.DEVNULL)
-        for role in (["scheduler", "--port=0"], ["worker", "--nthreads=1", "--no-nanny"])
+        for role in (["scheduler", "--port=0"], ["worker", "--nthreads=2", "--no-nanny"])
     ]
     try:
         wait_until(lambda: contact.exists() and contact.read_text().endswith("}"))

@@ -18,9 +18,9 @@ def measured_ahead(folder, *settings):
         return head_start.finish()
 
 
-def test_the_rules_are_measured_without_the_nodes_that_leave(tmp_path):
-    done = measured_ahead(tmp_path)
-    assert list(done) == ["lru", "lfu", "greedy", "formula"]
+def test_the_other_rules_are_measured_without_the_nodes_that_leave(tmp_path):
+    done = measured_ahead(tmp_path, "policy=lfu")
+    assert list(done) == ["lru", "greedy", "formula"]
     expected = simulate(load_scenario("scarce", [*BRIEF, "policy=lru"])).summary
     assert (done["lru"]["cost"], done["lru"]["absent_nodes"]) == (expected["cost"], [2])
 

@@ -15,7 +15,7 @@ from edgefed_testbed.experiments.bicc.plan import (
     PARTICIPANTS,
     RIVALS,
     RULES,
-    UNTRAINED,
+    STARTING_RULE,
     Results,
     Setting,
 )
@@ -36,12 +36,12 @@ KINDS = Axis("kinds", "Task kinds")
 NODES = Axis("nodes", "Edge nodes")
 
 # A policy has the same colour in every figure.
-POLICY_ORDER = (*AGENTS, "lfu", "lru2", "lru", "central-a2c", UNTRAINED, "fade", "efmfdqn")
+POLICY_ORDER = (*AGENTS, "lfu", "lru2", "lru", "central-a2c", STARTING_RULE, "fade", "efmfdqn")
 
 
 def draw_figures(study: Study, results: Results) -> None:
     plan = results.plan
-    caching, learning = (*AGENTS, *CACHE_RULES, UNTRAINED), (*AGENTS, *RIVALS, UNTRAINED)
+    caching, learning = (*AGENTS, *CACHE_RULES, STARTING_RULE), (*AGENTS, *RIVALS, STARTING_RULE)
     actor_rates = {f"η = {rate:.0e}": Setting(PAPERS, actor_rate=rate) for rate in ACTOR_RATES}
     critic_rates = {f"μ = {rate:g}": Setting(PAPERS, critic_rate=rate) for rate in CRITIC_RATES}
     rules = [{rule: Setting(agent, rule=rule) for rule in RULES} for agent in AGENTS]

@@ -13,7 +13,7 @@ from edgefed_testbed.experiments.study import Study
 
 OURS, PAPERS = "bicc", "bicc-paper"
 AGENTS = (OURS, PAPERS)
-UNTRAINED = "formula"  # the rule that `bicc` starts as, which shows what needs no learning
+STARTING_RULE = "formula"  # `bicc` untrained, which shows what needs no learning
 CACHE_RULES = ("lru", "lru2", "lfu")
 RIVALS = ("central-a2c", "fade", "efmfdqn")
 
@@ -78,11 +78,11 @@ class Plan:
             for bad_node in (None, BAD_NODE):
                 yield from (Setting(agent, rule=rule, bad_node=bad_node) for rule in RULES)
             yield from (Setting(agent, participants=count) for count in PARTICIPANTS)
-        for policy in (*AGENTS, *CACHE_RULES, UNTRAINED):
+        for policy in (*AGENTS, *CACHE_RULES, STARTING_RULE):
             yield from (Setting(policy, cache_mbit=size) for size in self.cache_mbit)
-        for policy in (*AGENTS, *RIVALS, UNTRAINED):
+        for policy in (*AGENTS, *RIVALS, STARTING_RULE):
             yield from (Setting(policy, kinds=count) for count in self.kinds)
-        for policy in (*AGENTS, *RIVALS, UNTRAINED, "all-local"):
+        for policy in (*AGENTS, *RIVALS, STARTING_RULE, "all-local"):
             yield from (Setting(policy, nodes=count) for count in self.nodes)
 
 

@@ -14,7 +14,7 @@ from edgefed_testbed.experiments.bicc.plan import (
     PAPERS,
     PARTICIPANTS,
     RULES,
-    UNTRAINED,
+    STARTING_RULE,
     Results,
     Setting,
 )
@@ -93,7 +93,10 @@ def _caching(results: Results) -> Iterator[Claim]:
         yield lower_by_ratio(
             "Fig. 9", f"{agent}: {sizes[-1]} Mbit costs less than {sizes[0]}", "cost", *ends
         )
-    statement, untrained = f"{OURS} costs less than {UNTRAINED}", over_sizes(UNTRAINED, "cost")
+    statement, untrained = (
+        f"{OURS} costs less than {STARTING_RULE}",
+        over_sizes(STARTING_RULE, "cost"),
+    )
     yield lower_by_ratio(OWN_CLAIM, statement, "cost, all sizes", costs[OURS], untrained)
 
 
